@@ -1,0 +1,48 @@
+// Multi-bit bundles: a step's 16 key entries, each times its subset's power of X, summed as spectra.
+
+#define SUBSETS (1 << GROUP)
+
+// Point p of a spectrum is the polynomial's value at the root with this exponent.
+INLINE uint exponent(uint point) {
+  uint reversed = 0;
+  UNROLL for (int bit = 0; bit < 10; bit++) reversed |= (point >> bit & 1) << (9 - bit);
+  return 1 + 4 * reversed;
+}
+
+// Root number k modulo 2N. Eight neighbouring points need roots that are eighths of a turn apart, so the
+// table keeps those in one cache line.
+INLINE double2 root(global const double2 *restrict roots, uint k) {
+  return roots[k % (N / 4) * 8 + k / (N / 4) % 8];
+}
+
+// A work-item keeps one point of one row of a step's key in registers, and walks over the ciphertexts.
+// The first dimension counts steps, rows and points; groups along the second share the ciphertexts.
+kernel ITEMS_IN_GROUP(BUNDLE_ITEMS)
+void bundle(global const uint *restrict from, global const double2 *restrict key,
+            global const double2 *restrict roots, global double2 *restrict bundles,
+            uint dimension, uint first, uint count, uint first_step, uint steps) {
+  const uint index = get_global_id(0), own_step = index / (2 * POINTS);
+  const uint row = index / POINTS % 2, point = index % POINTS;
+  const uint at = row * 2 * POINTS + place(point), own_exponent = exponent(point);
+  key += (first_step + own_step) * SUBSETS * 4 * POINTS + at;
+  from += (size_t)first * (dimension + 1) + (first_step + own_step) * GROUP;
+
+  double2 entries[SUBSETS][2];
+  UNROLL for (int subset = 0; subset < SUBSETS; subset++)
+    UNROLL for (int p = 0; p < 2; p++) entries[subset][p] = key[(subset * 4 + p) * POINTS];
+
+  const uint stride = get_num_groups(1);
+  uint4 next = vload4(0, from + get_group_id(1) * (dimension + 1));
+  for (uint c = get_group_id(1); c < count; c += stride) {
+    const uint4 mask = next;
+    next = vload4(0, from + min(c + stride, count - 1) * (dimension + 1));
+    double2 sums[2] = {entries[0][0], entries[0][1]};
+    UNROLL for (int subset = 1; subset < SUBSETS; subset++) {
+      const uint word = (subset & 8 ? mask.s0 : 0) + (subset & 4 ? mask.s1 : 0) + (subset & 2 ? mask.s2 : 0) +
+                        (subset & 1 ? mask.s3 : 0);
+      const double2 w = root(roots, power(word) * own_exponent);
+      UNROLL for (int p = 0; p < 2; p++) sums[p] = mul_add(w, entries[subset][p], sums[p]);
+    }
+    UNROLL for (int p = 0; p < 2; p++) bundles[((size_t)c * steps + own_step) * 4 * POINTS + at + p * POINTS] = sums[p];
+  }
+}

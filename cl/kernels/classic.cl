@@ -1,0 +1,63 @@
+// The classic blind rotation: for each bit of the key, acc += key * (X^a * acc - acc).
+
+// The top bits of a torus value as a signed integer, ties to even.
+INLINE double digit(uint word) {
+  const int dropped = 32 - DIGIT_BITS;
+  return (double)((int)(word + (1 << (dropped - 1)) - 1 + (word >> dropped & 1)) >> dropped);
+}
+
+// Coefficient j of a polynomial, for any j: X^N is -1.
+INLINE uint coefficient(local const uint *polynomial, uint j) {
+  const uint word = polynomial[j % N];
+  return j & N ? -word : word;
+}
+
+// Stores the mask's powers, and returns the body after the centred-mean correction.
+INLINE uint switch_modulus(global const uint *from, uint dimension, local ushort *powers, local int *error) {
+  if (get_local_id(0) == 0) *error = 0;
+  SYNC();
+  int own = 0;
+  for (uint i = get_local_id(0); i < dimension; i += 2 * ITEMS) {
+    powers[i] = power(from[i]);
+    own += (int)((power(from[i]) << DROPPED) - from[i]);
+  }
+  atomic_add(error, own);
+  SYNC();
+  return from[dimension] + (*error >> 1);
+}
+
+// A work-group takes one ciphertext, from number `first` on.
+kernel ITEMS_IN_GROUP(2 * ITEMS)
+void classic(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
+             global const double2 *restrict key, global const double2 *restrict nodes, FirstPass first_pass,
+             uint dimension, uint first) {
+  local double2 cells[2 * CELLS];
+  local ushort powers[MAX_DIMENSION];
+  local int error;
+  const int item = get_local_id(0) % ITEMS, polynomial = get_local_id(0) / ITEMS;
+  const size_t ciphertext = first + get_group_id(0);
+  local uint *copy = (local uint *)cells + polynomial * N;
+  Twiddles w;
+  load_twiddles(&w, &first_pass, nodes);
+
+  const uint body = switch_modulus(from + ciphertext * (dimension + 1), dimension, powers, &error);
+  uint acc[2 * HELD];
+  UNROLL for (int e = 0; e < 2 * HELD; e++) acc[e] = start(lookups + ciphertext, body, polynomial, item + e * ITEMS);
+
+  for (uint i = 0; i < dimension; i++) {
+    const uint moved = item - powers[i];
+    UNROLL for (int e = 0; e < 2 * HELD; e++) copy[item + e * ITEMS] = acc[e];
+    SYNC();
+    double2 z[HELD];
+    UNROLL for (int e = 0; e < HELD; e++)
+      z[e] = (double2)(digit(coefficient(copy, moved + e * ITEMS) - acc[e]),
+                       digit(coefficient(copy, moved + e * ITEMS + POINTS) - acc[e + HELD]));
+    external_product(z, key + i * 4 * POINTS, &w, cells, true);
+    UNROLL for (int e = 0; e < HELD; e++) {
+      acc[e] += torus(z[e].x);
+      acc[e + HELD] += torus(z[e].y);
+    }
+    SYNC();
+  }
+  UNROLL for (int e = 0; e < 2 * HELD; e++) extract(lookups + ciphertext, polynomial, item + e * ITEMS, acc[e], to);
+}

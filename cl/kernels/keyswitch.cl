@@ -1,0 +1,50 @@
+// The keyswitch: the masks' digits, a matrix, times the key, modulo 2^32.
+//
+// A work-item holds COLUMNS words of TILE ciphertexts, and a work-group spans whole rows. Groups along the
+// second dimension share the coefficients, RUN at a time, and add their parts to `to`, which starts as
+// zeros. Sums modulo 2^32 do not depend on their order.
+
+// The negated digits of a torus value, least significant first, TILE words apart.
+INLINE void write_digits(uint word, local uint *to) {
+  const uint middle = 1 << (KEYSWITCH_BITS - 1), dropped = 32 - KEYSWITCH_BITS * KEYSWITCH_LEVELS;
+  const uint polarity = (int)word >> 31 | 1;
+  uint rest = (word * polarity + (1 << (dropped - 1))) >> dropped;
+  UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++) {
+    to[level * TILE] = (middle - (rest + middle) % (1 << KEYSWITCH_BITS)) * polarity;
+    rest = (rest + middle) >> KEYSWITCH_BITS;
+  }
+}
+
+// The key's rows are padded to COLUMNS words for each work-item.
+kernel void keyswitch(global const uint *restrict from, global const uint *restrict key, global uint *to,
+                      uint width, uint first, uint count) {
+  local uint digits[RUN * KEYSWITCH_LEVELS][TILE] __attribute__((aligned(16)));
+  const uint item = get_local_id(0), items = get_local_size(0), tile = get_group_id(0) * TILE;
+  const uint live = min(count - tile, (uint)TILE);
+  from += (size_t)(first + tile) * LARGE;
+  to += (size_t)(first + tile) * width;
+
+  uint sums[TILE][COLUMNS] = {{0}};
+  for (uint start = get_group_id(1) * RUN; start < N; start += get_num_groups(1) * RUN) {
+    for (uint i = item; i < RUN * TILE; i += items) {
+      const uint word = i / RUN < live ? from[i / RUN * LARGE + start + i % RUN] : 0;
+      write_digits(word, &digits[i % RUN * KEYSWITCH_LEVELS][i / RUN]);
+    }
+    SYNC();
+    global const uint *rows = key + start * KEYSWITCH_LEVELS * COLUMNS * items + item;
+    _Pragma("unroll 4") for (uint row = 0; row < RUN * KEYSWITCH_LEVELS; row++)
+      UNROLL for (int column = 0; column < COLUMNS; column++) {
+        const uint word = rows[(row * COLUMNS + column) * items];
+        UNROLL for (int c = 0; c < TILE; c++) sums[c][column] += digits[row][c] * word;
+      }
+    SYNC();
+  }
+
+  UNROLL for (int c = 0; c < TILE; c++)
+    UNROLL for (int column = 0; column < COLUMNS; column++) {
+      const uint i = column * items + item;
+      if (c >= live || i >= width) continue;
+      const uint body = i == width - 1 && get_group_id(1) == 0 ? from[c * LARGE + N] : 0;
+      atomic_add(&to[c * width + i], sums[c][column] + body);
+    }
+}

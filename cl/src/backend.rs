@@ -1,0 +1,145 @@
+//! The backend's traits: each call checks its arguments, and then queues its work.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
+use lockstep_reference::{Backend, Fault, Lwes, Memory, Result};
+use ocl::core::ArgVal;
+
+use crate::bootstrap::{Batch, FourierKey};
+use crate::devices::DeviceInfo;
+use crate::programs::{Program, Variant};
+use crate::queue::{Buffer, Queue};
+use crate::{cache, keyswitch};
+
+/// Choices that change how the kernels run, but never their bytes.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The blind rotation to use at every batch size, in place of the one that suits the size.
+    pub variant: Option<Variant>,
+    /// The most memory that multi-bit bundles may take. They never take over an eighth of the device's.
+    pub bundle_bytes: u64,
+    /// Where compiled programs are kept.
+    pub cache: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { variant: None, bundle_bytes: 2 << 30, cache: cache::default_folder() }
+    }
+}
+
+/// An OpenCL device, opened.
+pub struct OpenCl {
+    device: &'static DeviceInfo,
+    options: Options,
+    queue: Mutex<Queue>,
+}
+
+struct Key {
+    keyswitch: Buffer,
+    bootstrap: FourierKey,
+}
+
+impl OpenCl {
+    /// Opens one of [`devices`](crate::devices). Kernels are built when they are first needed.
+    pub fn open(device: &'static DeviceInfo, options: Options) -> Result<Self> {
+        if let Some(reason) = &device.unusable {
+            return Err(Fault::Device(format!("{} cannot be used: {reason}", device.name)));
+        }
+        Ok(Self { device, queue: Mutex::new(Queue::new(device, options.cache.clone())?), options })
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn buffer<'a>(&self, lwes: &'a Lwes) -> Result<&'a Buffer> {
+        self.queue().own(lwes.storage()?)
+    }
+
+    fn key<'a>(&self, key: &'a DeviceKey) -> Result<&'a Key> {
+        let key: &Key = key.storage()?;
+        self.queue().own(&key.keyswitch).map(|_| key)
+    }
+}
+
+impl Backend for OpenCl {
+    fn name(&self) -> String {
+        self.device.name.clone()
+    }
+}
+
+impl Memory for OpenCl {
+    fn alloc(&self, rows: usize, width: usize) -> Result<Lwes> {
+        Lwes::new(rows, width, |words| self.queue().alloc(words))
+    }
+
+    fn write(&self, to: &mut Lwes, first: usize, words: &[u32]) -> Result<()> {
+        let (buffer, span) = (self.buffer(to)?, to.span(first, words.len())?);
+        self.queue().write(buffer, span.start, words)
+    }
+
+    fn read(&self, from: &Lwes, first: usize, words: &mut [u32]) -> Result<()> {
+        let (buffer, span) = (self.buffer(from)?, from.span(first, words.len())?);
+        self.queue().read(buffer, span.start, words)
+    }
+
+    fn copy(&self, from: &Lwes, to: &mut Lwes) -> Result<()> {
+        to.holds(from.rows(), from.width())?;
+        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
+        self.queue().copy(from, to)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.queue().finish()
+    }
+}
+
+impl Tfhe for OpenCl {
+    fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey> {
+        let queue = &mut *self.queue();
+        let loaded =
+            Key { keyswitch: keyswitch::upload(queue, key)?, bootstrap: FourierKey::upload(queue, key)? };
+        queue.finish()?;
+        Ok(DeviceKey::new(key.shape(), loaded))
+    }
+
+    fn combine(&self, from: &Lwes, sums: &[Sum], to: &mut Lwes) -> Result<()> {
+        tfhe::check_combine(from, sums, to)?;
+        let (width, from, to) = (from.width() as u32, self.buffer(from)?, self.buffer(to)?);
+        if sums.is_empty() {
+            return Ok(());
+        }
+        let mut queue = self.queue();
+        let descriptors = queue.descriptors(sums)?;
+        let arguments = [from.argument(), descriptors.argument(), to.argument(), ArgVal::scalar(&width)];
+        // SAFETY: `check_combine` has seen every row that is read or written.
+        unsafe { queue.launch(Program::Combine, [sums.len(), 1], 256, &arguments) }
+    }
+
+    fn keyswitch(&self, key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> Result<()> {
+        tfhe::check_keyswitch(key, from, count, to)?;
+        let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
+        if count == 0 {
+            return Ok(());
+        }
+        // SAFETY: `check_keyswitch` has seen the buffers' sizes, and `load_key` made the key for its shape.
+        unsafe { keyswitch::launch(&mut self.queue(), shape, &key.keyswitch, from, count, to) }
+    }
+
+    fn bootstrap(&self, key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> Result<()> {
+        tfhe::check_bootstrap(key, from, lookups, to)?;
+        let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
+        let mut queue = self.queue();
+        let descriptors = queue.descriptors(lookups)?;
+        let batch = Batch { shape, key: &key.bootstrap, from, lookups: &descriptors, to };
+        // SAFETY: `check_bootstrap` has seen every row, and `load_key` made the key for its shape.
+        unsafe { batch.launch(&mut queue, lookups.len(), &self.options) }
+    }
+
+    fn lanes(&self, _: Kind) -> usize {
+        self.device.units
+    }
+}

@@ -1,0 +1,16 @@
+//! Lockstep's OpenCL backend. It gives the same bytes as the CPU backend of `lockstep-reference`.
+//!
+//! This crate is a part of `lockstep-fhe`, which pins its exact version. Its interface is not stable.
+
+mod backend;
+mod bootstrap;
+mod cache;
+mod devices;
+mod driver;
+mod keyswitch;
+mod programs;
+mod queue;
+
+pub use backend::{OpenCl, Options};
+pub use devices::{DeviceInfo, devices};
+pub use programs::Variant;

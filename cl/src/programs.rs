@@ -1,0 +1,157 @@
+//! The kernels' sources and sizes, and their compilation.
+
+use std::ffi::CString;
+use std::path::Path;
+
+use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
+use lockstep_reference::{Fault, Result};
+use ocl::core::{
+    self, Context, ProgramBuildInfo, ProgramBuildInfoResult, ProgramBuildStatus, ProgramInfoResult,
+};
+
+use crate::cache::Entry;
+use crate::devices::DeviceInfo;
+use crate::driver::{Handle, call};
+use crate::{bootstrap, keyswitch};
+
+/// A build of the blind rotation. Both give the same bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variant {
+    /// For one or two ciphertexts on each compute unit: it reads the key early, into more registers.
+    Latency,
+    /// For more: it takes fewer registers, so that work-groups hide each other's waits.
+    Throughput,
+}
+
+/// Quads of the key that a work-item asks for at the start of a step: as many as its registers hold.
+fn early_quads(kind: Kind, variant: Variant) -> usize {
+    match (variant, kind) {
+        (Variant::Latency, Kind::Classic) => 1,
+        (Variant::Latency, Kind::MultiBit) => 2,
+        (Variant::Throughput, _) => 0,
+    }
+}
+
+/// A kernel. Each is a program of its own, so a device compiles only what it runs, and the integer
+/// kernels need no double precision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Program {
+    Combine,
+    Keyswitch(Kind),
+    Bundle,
+    Rotation(Kind, Variant),
+}
+
+macro_rules! sources {
+    ($($file:literal),+) => {
+        concat!(include_str!("../kernels/common.cl"), $(include_str!(concat!("../kernels/", $file, ".cl"))),+)
+    };
+}
+
+impl Program {
+    /// The kernel's name, and its source.
+    pub fn source(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Combine => ("combine", sources!("combine")),
+            Self::Keyswitch(_) => ("keyswitch", sources!("keyswitch")),
+            Self::Bundle => ("bundle", sources!("complex", "accumulator", "bundle")),
+            Self::Rotation(Kind::Classic, _) => {
+                ("classic", sources!("complex", "accumulator", "fft", "classic"))
+            }
+            Self::Rotation(Kind::MultiBit, _) => {
+                ("multi_bit", sources!("complex", "accumulator", "fft", "multi_bit"))
+            }
+        }
+    }
+
+    fn options(self, device: &DeviceInfo) -> String {
+        let own = match self {
+            Self::Combine => vec![("TERMS", TERMS)],
+            Self::Keyswitch(kind) => vec![
+                ("KEYSWITCH_BITS", kind.keyswitch().bits as usize),
+                ("KEYSWITCH_LEVELS", kind.keyswitch().levels),
+                ("TILE", keyswitch::TILE),
+                ("COLUMNS", keyswitch::COLUMNS),
+                ("RUN", keyswitch::RUN),
+            ],
+            Self::Bundle => {
+                vec![("DIGIT_BITS", Kind::MultiBit.digit_bits() as usize), ("BUNDLE_ITEMS", bootstrap::ITEMS)]
+            }
+            Self::Rotation(kind, variant) => vec![
+                ("DIGIT_BITS", kind.digit_bits() as usize),
+                ("MAX_DIMENSION", MAX_DIMENSION),
+                ("EARLY_QUADS", early_quads(kind, variant)),
+            ],
+        };
+        let sizes = [("N", N), ("GROUP", GROUP)].into_iter().chain(own);
+        let mut options: Vec<_> = sizes.map(|(name, value)| format!("-D{name}={value}")).collect();
+        // Some drivers print warnings to the standard error of whatever program they are in.
+        options.push("-cl-std=CL1.2 -w".into());
+        // With 168 registers, three groups of 128 fit a compute unit.
+        let registers = match self {
+            Self::Rotation(_, Variant::Latency) => Some(255),
+            Self::Rotation(_, Variant::Throughput) | Self::Bundle => Some(168),
+            Self::Combine | Self::Keyswitch(_) => None,
+        };
+        if let Some(registers) = registers.filter(|_| device.nvidia) {
+            options.push(format!("-DREGISTERS_CHOSEN -cl-nv-maxrregcount={registers}"));
+        }
+        options.join(" ")
+    }
+}
+
+/// Builds kernels for one device.
+pub(crate) struct Compiler<'a> {
+    pub context: &'a Context,
+    pub device: &'a DeviceInfo,
+    pub cache: Option<&'a Path>,
+}
+
+impl Compiler<'_> {
+    /// The kernel, from the cache if a good binary is there.
+    pub fn kernel(&self, program: Program) -> Result<Handle<core::Kernel>> {
+        let ((name, source), options) = (program.source(), program.options(self.device));
+        let inputs = [&self.device.name, &self.device.driver, &options, source];
+        let entry = self.cache.map(|folder| Entry::new(folder, &inputs));
+        if let Some(binary) = entry.as_ref().and_then(Entry::load) {
+            let load = || core::create_program_with_binary(self.context, &[self.device.id], &[&binary]);
+            match Handle::create("load a cached program", load)
+                .and_then(|cached| self.build(&cached, program))
+            {
+                Ok(kernel) => return Ok(kernel),
+                Err(fault) => log::info!("rebuilding `{name}`: {fault}"),
+            }
+        }
+        let create = || core::create_program_with_source(self.context, &[CString::new(source)?]);
+        let fresh = Handle::create("take a kernel's source", create)?;
+        let kernel = self.build(&fresh, program)?;
+        if let Some(entry) = entry
+            && let Ok(ProgramInfoResult::Binaries(binaries)) =
+                call("export a program", || core::get_program_info(&fresh, core::ProgramInfo::Binaries))
+            && let [binary] = &binaries[..]
+        {
+            entry.store(binary);
+        }
+        Ok(kernel)
+    }
+
+    fn build(&self, built: &core::Program, program: Program) -> Result<Handle<core::Kernel>> {
+        let (name, id) = (program.source().0, self.device.id);
+        let action = format!("build the kernel `{name}`");
+        // A failed build with an empty log returns `Ok`, so the status is asked for too.
+        let status = call(&action, || {
+            core::build_program(
+                built,
+                Some(&[id]),
+                &CString::new(program.options(self.device))?,
+                None,
+                None,
+            )?;
+            core::get_program_build_info(built, id, ProgramBuildInfo::BuildStatus)
+        })?;
+        if !matches!(status, ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success)) {
+            return Err(Fault::Device(format!("OpenCL could not {action}: its status is {status}")));
+        }
+        Handle::create(&action, || core::create_kernel(built, name))
+    }
+}

@@ -1,0 +1,222 @@
+//! One in-order command queue, with the kernels and the working buffers that it uses.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use lockstep_reference::{Fault, Result};
+use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, Kernel, Mem};
+
+use crate::devices::DeviceInfo;
+use crate::driver::{Handle, call};
+use crate::programs::{Compiler, Program};
+
+const NO_WAIT: Option<&Event> = None;
+const NO_EVENT: Option<&mut Event> = None;
+/// Words of uploads in flight at which the host waits for the device to catch up.
+const IN_FLIGHT: usize = 16 << 20;
+
+/// Words on a device.
+pub(crate) struct Buffer {
+    memory: Handle<Mem>,
+    words: usize,
+    context: Arc<Handle<Context>>,
+}
+
+impl Buffer {
+    pub fn argument(&self) -> ArgVal<'_> {
+        ArgVal::mem(&self.memory)
+    }
+}
+
+/// A buffer that the queue keeps from call to call. Commands run in order, so the next may overwrite it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scratch {
+    Descriptors,
+    Bundles,
+    States,
+}
+
+pub(crate) struct Queue {
+    pub device: &'static DeviceInfo,
+    cache: Option<PathBuf>,
+    kernels: HashMap<Program, Handle<Kernel>>,
+    scratch: HashMap<Scratch, Arc<Buffer>>,
+    /// What queued writes will read. It must outlive them.
+    uploads: Vec<Vec<u32>>,
+    uploaded_words: usize,
+    queue: Handle<CommandQueue>,
+    context: Arc<Handle<Context>>,
+}
+
+impl Queue {
+    pub fn new(device: &'static DeviceInfo, cache: Option<PathBuf>) -> Result<Self> {
+        let properties = ContextProperties::new().platform(device.platform);
+        let context = Handle::create("open the device", || {
+            core::create_context(Some(&properties), &[device.id], None, None)
+        })?;
+        let queue =
+            Handle::create("make a queue", || core::create_command_queue(&*context, device.id, None))?;
+        let (kernels, scratch, uploads) = Default::default();
+        Ok(Self {
+            device,
+            cache,
+            kernels,
+            scratch,
+            uploads,
+            uploaded_words: 0,
+            queue,
+            context: Arc::new(context),
+        })
+    }
+
+    /// Refuses a buffer of another context, which a driver need not notice.
+    pub fn own<'a>(&self, buffer: &'a Buffer) -> Result<&'a Buffer> {
+        if Arc::ptr_eq(&buffer.context, &self.context) {
+            Ok(buffer)
+        } else {
+            Err(Fault::Argument("a buffer or key belongs to another backend".into()))
+        }
+    }
+
+    pub fn alloc(&self, words: usize) -> Result<Buffer> {
+        let (bytes, limit) = (4 * words as u64, self.device.largest_buffer);
+        if bytes > limit {
+            let name = &self.device.name;
+            return Err(Fault::OutOfMemory(format!("{name} allows buffers of {limit} bytes, not {bytes}")));
+        }
+        let memory = Handle::create(&format!("allocate {bytes} bytes"), || {
+            // SAFETY: no host memory is passed. OpenCL has no empty buffers, hence the one word.
+            unsafe {
+                core::create_buffer::<_, u32>(&**self.context, core::MEM_READ_WRITE, words.max(1), None)
+            }
+        })?;
+        Ok(Buffer { memory, words, context: self.context.clone() })
+    }
+
+    /// A new buffer that holds `data`.
+    pub fn constant<T: Pod>(&mut self, data: &[T]) -> Result<Buffer> {
+        let buffer = self.alloc(size_of_val(data) / 4)?;
+        self.write(&buffer, 0, data)?;
+        Ok(buffer)
+    }
+
+    /// The scratch buffer, grown if need be to `words` words.
+    pub fn scratch(&mut self, which: Scratch, words: usize) -> Result<Arc<Buffer>> {
+        let kept = self.scratch.remove(&which).filter(|buffer| buffer.words >= words);
+        let buffer = kept.map_or_else(|| self.alloc(words).map(Arc::new), Ok)?;
+        self.scratch.insert(which, buffer.clone());
+        Ok(buffer)
+    }
+
+    /// Uploads a batch's descriptors.
+    pub fn descriptors<T: Pod>(&mut self, data: &[T]) -> Result<Arc<Buffer>> {
+        let buffer = self.scratch(Scratch::Descriptors, (size_of_val(data) / 4).next_power_of_two())?;
+        self.write(&buffer, 0, data)?;
+        Ok(buffer)
+    }
+
+    /// Queues a write at word `at`, without waiting for it.
+    pub fn write<T: Pod>(&mut self, to: &Buffer, at: usize, data: &[T]) -> Result<()> {
+        let words: &[u32] = bytemuck::cast_slice(data);
+        if words.is_empty() {
+            return Ok(());
+        }
+        if self.uploaded_words > IN_FLIGHT {
+            self.finish()?;
+        }
+        self.uploaded_words += words.len();
+        self.uploads.push(words.to_vec());
+        let words = &self.uploads[self.uploads.len() - 1];
+        call("write to the device", || {
+            // SAFETY: `uploads` keeps the words until the queue has finished. The driver checks the range.
+            unsafe {
+                core::enqueue_write_buffer(&self.queue, &*to.memory, false, at, words, NO_WAIT, NO_EVENT)
+            }
+        })
+    }
+
+    /// Reads from word `at`, after everything queued.
+    pub fn read(&mut self, from: &Buffer, at: usize, words: &mut [u32]) -> Result<()> {
+        if !words.is_empty() {
+            call("read from the device", || {
+                // SAFETY: the read blocks, so `words` outlives it. The driver checks the range.
+                unsafe {
+                    core::enqueue_read_buffer(&self.queue, &*from.memory, true, at, words, NO_WAIT, NO_EVENT)
+                }
+            })?;
+        }
+        self.finish()
+    }
+
+    pub fn copy(&self, from: &Buffer, to: &Buffer) -> Result<()> {
+        if from.words == 0 {
+            return Ok(());
+        }
+        call("copy a buffer", || {
+            let (source, target) = (&*from.memory, &*to.memory);
+            core::enqueue_copy_buffer::<u32, _, _, _>(
+                &self.queue,
+                source,
+                target,
+                0,
+                0,
+                from.words,
+                NO_WAIT,
+                NO_EVENT,
+            )
+        })
+    }
+
+    /// Sets the first `words` words, of which there is at least one, to zero.
+    pub fn clear(&self, buffer: &Buffer, words: usize) -> Result<()> {
+        call("clear a buffer", || {
+            core::enqueue_fill_buffer(&self.queue, &*buffer.memory, 0u32, 0, words, NO_WAIT, NO_EVENT, None)
+        })
+    }
+
+    /// Queues a kernel on a grid of `groups` work-groups of `items` work-items.
+    ///
+    /// # Safety
+    /// The arguments must be the kernel's, and its buffers large enough for all that this grid touches.
+    pub unsafe fn launch(
+        &mut self,
+        program: Program,
+        groups: [usize; 2],
+        items: usize,
+        arguments: &[ArgVal<'_>],
+    ) -> Result<()> {
+        let compiler = Compiler { context: &self.context, device: self.device, cache: self.cache.as_deref() };
+        let kernel = match self.kernels.entry(program) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(compiler.kernel(program)?),
+        };
+        call(&format!("launch the kernel `{}`", program.source().0), || {
+            for (index, argument) in (0..).zip(arguments) {
+                core::set_kernel_arg(kernel, index, argument.clone())?;
+            }
+            let (global, local) = ([groups[0] * items, groups[1], 1], Some([items, 1, 1]));
+            // SAFETY: the caller vouches for the arguments and the grid.
+            unsafe { core::enqueue_kernel(&self.queue, kernel, 2, None, &global, local, NO_WAIT, NO_EVENT) }?;
+            core::flush(&self.queue)
+        })
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        call("finish its work", || core::finish(&self.queue))?;
+        self.uploads.clear();
+        self.uploaded_words = 0;
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if self.finish().is_err() {
+            // A driver in an unknown state may yet read them.
+            std::mem::forget(std::mem::take(&mut self.uploads));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The backend trait, and the buffers that it works on.
+
+use std::any::Any;
+use std::ops::Range;
+
+use crate::fault::require;
+use crate::tfhe::Tfhe;
+use crate::{Fault, Result};
+
+/// A device: its memory, and one trait for each family of kernels.
+///
+/// Calls take effect in order. A backend may queue them, so a fault can surface at a later call;
+/// [`Memory::read`] and [`Memory::finish`] wait for everything before them.
+pub trait Backend: Memory + Tfhe + Send + Sync {
+    /// The device's name, as its driver gives it.
+    fn name(&self) -> String;
+}
+
+/// Buffers on a device.
+pub trait Memory {
+    /// Makes room for `rows` ciphertexts of `width` words. Their contents are unspecified.
+    fn alloc(&self, rows: usize, width: usize) -> Result<Lwes>;
+    /// Overwrites whole rows, from row `first` on.
+    fn write(&self, to: &mut Lwes, first: usize, words: &[u32]) -> Result<()>;
+    /// Reads whole rows, from row `first` on.
+    fn read(&self, from: &Lwes, first: usize, words: &mut [u32]) -> Result<()>;
+    /// Copies all of `from` to the first rows of `to`.
+    fn copy(&self, from: &Lwes, to: &mut Lwes) -> Result<()>;
+    /// Waits until every earlier call has taken effect.
+    fn finish(&self) -> Result<()>;
+}
+
+/// LWE ciphertexts on a device, one a row: the mask and then the body, as 32-bit torus values.
+pub struct Lwes {
+    rows: usize,
+    width: usize,
+    storage: Box<dyn Any + Send + Sync>,
+}
+
+impl Lwes {
+    /// Wraps the storage that `alloc` makes for the given number of words.
+    pub fn new<T: Any + Send + Sync>(
+        rows: usize,
+        width: usize,
+        alloc: impl FnOnce(usize) -> Result<T>,
+    ) -> Result<Self> {
+        require!(width > 0, "a ciphertext has at least one word");
+        let words = (rows.checked_mul(width))
+            .filter(|&words| words <= isize::MAX as usize / 4 && u32::try_from(rows).is_ok())
+            .ok_or_else(|| Fault::OutOfMemory(format!("{rows} ciphertexts cannot be addressed")))?;
+        Ok(Self { rows, width, storage: Box::new(alloc(words)?) })
+    }
+
+    /// How many ciphertexts fit.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The words in one ciphertext.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The storage, for the backend that made it.
+    pub fn storage<T: Any>(&self) -> Result<&T> {
+        self.storage.downcast_ref().ok_or_else(foreign)
+    }
+
+    /// The storage, for the backend that made it to change.
+    pub fn storage_mut<T: Any>(&mut self) -> Result<&mut T> {
+        self.storage.downcast_mut().ok_or_else(foreign)
+    }
+
+    /// Where `words` words lie from row `first` on. They must be whole rows inside the buffer.
+    pub fn span(&self, first: usize, words: usize) -> Result<Range<usize>> {
+        let (rows, width) = (self.rows, self.width);
+        require!(words.is_multiple_of(width), "{words} words are not whole ciphertexts of {width}");
+        require!(
+            first <= rows && words / width <= rows - first,
+            "{} ciphertexts from row {first} do not fit a buffer of {rows}",
+            words / width
+        );
+        Ok(first * width..first * width + words)
+    }
+
+    /// Checks that the buffer has at least `rows` rows, of exactly `width` words.
+    pub fn holds(&self, rows: usize, width: usize) -> Result<()> {
+        require!(self.width == width, "ciphertexts have {} words where {width} are needed", self.width);
+        require!(rows <= self.rows, "{rows} ciphertexts do not fit a buffer of {}", self.rows);
+        Ok(())
+    }
+}
+
+pub(crate) fn foreign() -> Fault {
+    Fault::Argument("a buffer or key belongs to another backend".into())
+}

@@ -1,0 +1,86 @@
+//! The keyswitch: the masks' digits, a matrix, times the key, modulo 2^32.
+
+use std::ops::Range;
+
+use super::simd::{Kernel, Lanes, Prefetch};
+use crate::tfhe::{Kind, LARGE, N, Shape};
+
+/// Words in a cache line. The key's rows are padded to whole lines.
+const LINE: usize = 16;
+type Line = [u32; LINE];
+
+/// Words from one row of the key to the next.
+pub(super) fn stride(shape: Shape) -> usize {
+    shape.small().next_multiple_of(LINE)
+}
+
+/// The signed digits of a torus value's top bits, least significant first. They are the digits of its
+/// magnitude with its sign, so their mean is zero and the key's noise leaves no bias.
+#[inline(always)]
+fn digits<const LEVELS: usize>(word: u32, bits: u32) -> [u32; LEVELS] {
+    let (half, dropped) = (1 << (bits - 1), 32 - bits * LEVELS as u32);
+    let sign = (word as i32 >> 31 | 1) as u32;
+    let mut rest = (word.wrapping_mul(sign) + (1 << (dropped - 1))) >> dropped;
+    std::array::from_fn(|_| {
+        let digit = ((rest + half) % (1 << bits)).wrapping_sub(half);
+        rest = (rest + half) >> bits;
+        digit.wrapping_mul(sign)
+    })
+}
+
+/// The part of a few keyswitches that comes from some of their coefficients. Coefficient `N` is the
+/// body. The parts add up to the whole.
+pub(super) struct Keyswitch<'a> {
+    pub shape: Shape,
+    pub key: &'a [u32],
+    pub from: &'a [u32],
+    pub coefficients: Range<usize>,
+    /// One padded row for each ciphertext.
+    pub to: &'a mut [u32],
+}
+
+impl Keyswitch<'_> {
+    #[inline(always)]
+    fn multiply<const LEVELS: usize>(self) {
+        let (lines, bits) = (stride(self.shape) / LINE, self.shape.kind.keyswitch().bits);
+        let key = self.key.as_chunks::<LINE>().0;
+        let count = self.from.len() / LARGE;
+        self.to.fill(0);
+        if self.coefficients.contains(&N) {
+            for (from, to) in self.from.chunks_exact(LARGE).zip(self.to.chunks_exact_mut(lines * LINE)) {
+                to[self.shape.dimension] = from[N];
+            }
+        }
+        for i in self.coefficients.start..self.coefficients.end.min(N) {
+            let (rows, later) = key[i * LEVELS * lines..].split_at(LEVELS * lines);
+            let rows: [&[Line]; LEVELS] = std::array::from_fn(|level| &rows[level * lines..][..lines]);
+            let mut ahead = Prefetch::new(&later[..later.len().min(LEVELS * lines)]);
+            let sums = self.to.as_chunks_mut::<LINE>().0.chunks_exact_mut(lines);
+            for (from, sums) in self.from.chunks_exact(LARGE).zip(sums) {
+                let digits = digits::<LEVELS>(from[i], bits);
+                for (line, to) in sums.iter_mut().enumerate() {
+                    let mut sum = *to;
+                    for (row, digit) in rows.iter().zip(digits) {
+                        for (sum, word) in sum.iter_mut().zip(row[line]) {
+                            *sum = sum.wrapping_sub(word.wrapping_mul(digit));
+                        }
+                    }
+                    *to = sum;
+                    if count < LEVELS { ahead.advance(LEVELS) } else { ahead.advance(1) }
+                }
+            }
+        }
+    }
+}
+
+impl Kernel for Keyswitch<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, _: S) {
+        match self.shape.kind {
+            Kind::Classic => self.multiply::<{ Kind::Classic.keyswitch().levels }>(),
+            Kind::MultiBit => self.multiply::<{ Kind::MultiBit.keyswitch().levels }>(),
+        }
+    }
+}

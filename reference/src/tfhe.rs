@@ -1,0 +1,237 @@
+//! The TFHE family of kernels, and the checks of their arguments that all backends share.
+//!
+//! `docs/arithmetic.md` defines what each kernel computes, to the bit.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::backend::foreign;
+use crate::fault::require;
+use crate::{Lwes, Result};
+
+/// Coefficients in a polynomial, and bits in the large key.
+pub const N: usize = 2048;
+/// Words in a ciphertext under the large key.
+pub const LARGE: usize = N + 1;
+/// Words in a GGSW ciphertext: two rows, each a mask and a body.
+pub const GGSW: usize = 4 * N;
+/// The most terms in a [`Sum`].
+pub const TERMS: usize = 5;
+/// Bits of the small key that a multi-bit step takes.
+pub const GROUP: usize = 4;
+/// Key entries in a multi-bit step: one for each value of its bits.
+pub const SUBSETS: usize = 1 << GROUP;
+/// The largest dimension of the small key.
+pub const MAX_DIMENSION: usize = 1023;
+
+/// Batched kernels on ciphertexts that stay on the device.
+pub trait Tfhe {
+    /// Puts a key on the device, in the form that its kernels want.
+    fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey>;
+    /// Sets row `i` of `to` to `sums[i]`, taken over the rows of `from`.
+    fn combine(&self, from: &Lwes, sums: &[Sum], to: &mut Lwes) -> Result<()>;
+    /// Switches the first `count` rows from the large key to the small one.
+    fn keyswitch(&self, key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> Result<()>;
+    /// Takes row `i` of `from`, under the small key, through `lookups[i]`.
+    fn bootstrap(&self, key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> Result<()>;
+    /// How many bootstraps run side by side: batches should be multiples of this.
+    fn lanes(&self, kind: Kind) -> usize;
+}
+
+/// How a blind rotation walks over the small key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// One bit a step.
+    Classic,
+    /// [`GROUP`] bits a step (Joye and Paillier, "Blind rotation in fully homomorphic encryption with
+    /// extended keys").
+    MultiBit,
+}
+
+/// A signed decomposition of the top `bits * levels` bits of a torus value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decomposition {
+    /// Bits in a digit.
+    pub bits: u32,
+    /// How many digits there are.
+    pub levels: usize,
+}
+
+impl Kind {
+    /// Bits in the bootstrap's one digit.
+    pub const fn digit_bits(self) -> u32 {
+        match self {
+            Self::Classic => 23,
+            Self::MultiBit => 22,
+        }
+    }
+
+    /// The keyswitch's digits.
+    pub const fn keyswitch(self) -> Decomposition {
+        match self {
+            Self::Classic => Decomposition { bits: 4, levels: 4 },
+            Self::MultiBit => Decomposition { bits: 3, levels: 5 },
+        }
+    }
+}
+
+/// The sizes of a server key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// Classic or multi-bit.
+    pub kind: Kind,
+    /// Bits in the small key.
+    pub dimension: usize,
+}
+
+impl Shape {
+    /// Words in a ciphertext under the small key.
+    pub const fn small(self) -> usize {
+        self.dimension + 1
+    }
+
+    /// External products in a blind rotation.
+    pub const fn steps(self) -> usize {
+        match self.kind {
+            Kind::Classic => self.dimension,
+            Kind::MultiBit => self.dimension / GROUP,
+        }
+    }
+
+    /// GGSW ciphertexts in the bootstrap key.
+    pub const fn entries(self) -> usize {
+        match self.kind {
+            Kind::Classic => self.dimension,
+            Kind::MultiBit => self.steps() * SUBSETS,
+        }
+    }
+
+    /// LWE ciphertexts in the keyswitch key.
+    pub const fn keyswitch_rows(self) -> usize {
+        N * self.kind.keyswitch().levels
+    }
+}
+
+/// A server key as the host holds it: integers modulo 2^64, in the order and with the signs of TFHE-rs.
+pub struct HostKey {
+    shape: Shape,
+    keyswitch: Vec<u64>,
+    bootstrap: Vec<u64>,
+}
+
+impl HostKey {
+    /// `keyswitch` is indexed by bit of the large key, level (least significant first) and word;
+    /// `bootstrap` by entry, row, polynomial and coefficient.
+    pub fn new(shape: Shape, keyswitch: Vec<u64>, bootstrap: Vec<u64>) -> Result<Self> {
+        let n = shape.dimension;
+        require!((1..=MAX_DIMENSION).contains(&n), "the small key has {n} bits, not 1 to {MAX_DIMENSION}");
+        require!(
+            shape.kind == Kind::Classic || n.is_multiple_of(GROUP),
+            "a multi-bit key has a multiple of {GROUP} bits, not {n}"
+        );
+        let found = (keyswitch.len(), bootstrap.len());
+        let needed = (shape.keyswitch_rows() * shape.small(), shape.entries() * GGSW);
+        require!(found == needed, "the keyswitch and bootstrap keys have {found:?} words, not {needed:?}");
+        Ok(Self { shape, keyswitch, bootstrap })
+    }
+
+    /// The key's sizes.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The keyswitch key.
+    pub fn keyswitch(&self) -> &[u64] {
+        &self.keyswitch
+    }
+
+    /// The bootstrap key.
+    pub fn bootstrap(&self) -> &[u64] {
+        &self.bootstrap
+    }
+
+    /// Writes the keyswitch key, rounded to 32 bits, in rows that start `stride` words apart.
+    pub fn round_keyswitch(&self, stride: usize, to: &mut [u32]) {
+        for (row, to) in self.keyswitch.chunks(self.shape.small()).zip(to.chunks_mut(stride)) {
+            row.iter().zip(to).for_each(|(&word, to)| *to = narrow(word));
+        }
+    }
+}
+
+/// The 32-bit torus value nearest to a 64-bit one.
+pub const fn narrow(torus: u64) -> u32 {
+    (torus.wrapping_add(1 << 31) >> 32) as u32
+}
+
+/// A server key on a device.
+pub struct DeviceKey {
+    shape: Shape,
+    storage: Box<dyn Any + Send + Sync>,
+}
+
+impl DeviceKey {
+    /// Wraps a backend's own form of a key.
+    pub fn new(shape: Shape, storage: impl Any + Send + Sync) -> Self {
+        Self { shape, storage: Box::new(storage) }
+    }
+
+    /// The key's sizes.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The storage, for the backend that made it.
+    pub fn storage<T: Any>(&self) -> Result<&T> {
+        self.storage.downcast_ref().ok_or_else(foreign)
+    }
+}
+
+/// A linear combination of ciphertexts. A term of weight zero is unused, and its row is not read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sum {
+    /// Each term's row.
+    pub rows: [u32; TERMS],
+    /// Each term's weight.
+    pub weights: [i32; TERMS],
+    /// A torus value added to the body.
+    pub constant: u32,
+}
+
+/// What one bootstrap computes, and where its result goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Lookup {
+    /// The torus value for each input from 0 to 15. Inputs from 16 to 31 give their negations.
+    pub table: [u32; 16],
+    /// A torus value added to the result.
+    pub offset: u32,
+    /// The result's row.
+    pub row: u32,
+}
+
+/// Checks the arguments of [`Tfhe::combine`].
+pub fn check_combine(from: &Lwes, sums: &[Sum], to: &Lwes) -> Result<()> {
+    to.holds(sums.len(), from.width())?;
+    for (&row, &weight) in sums.iter().flat_map(|sum| sum.rows.iter().zip(&sum.weights)) {
+        require!(weight == 0 || (row as usize) < from.rows(), "a sum reads row {row} of {}", from.rows());
+    }
+    Ok(())
+}
+
+/// Checks the arguments of [`Tfhe::keyswitch`].
+pub fn check_keyswitch(key: &DeviceKey, from: &Lwes, count: usize, to: &Lwes) -> Result<()> {
+    from.holds(count, LARGE)?;
+    to.holds(count, key.shape.small())
+}
+
+/// Checks the arguments of [`Tfhe::bootstrap`].
+pub fn check_bootstrap(key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &Lwes) -> Result<()> {
+    from.holds(lookups.len(), key.shape.small())?;
+    let mut rows: Vec<u32> = lookups.iter().map(|lookup| lookup.row).collect();
+    rows.sort_unstable();
+    require!(rows.windows(2).all(|pair| pair[0] != pair[1]), "two bootstraps write the same row");
+    to.holds(rows.last().map_or(0, |&row| row as usize + 1), LARGE)
+}
