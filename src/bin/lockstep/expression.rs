@@ -1,0 +1,153 @@
+//! A `calc` line: `TYPE OP OPERAND...`.
+
+use lockstep_fhe::unstable::{BigInt, Operation, Radix, Role, Type};
+use lockstep_fhe::{Error, Result};
+
+/// More characters than a name has, or a number of 512 bits in binary with a separator after each digit.
+const LONGEST_WORD: usize = 1100;
+
+/// The end of `calc --help`.
+pub fn help() -> String {
+    let names: Vec<_> = Operation::ALL.iter().map(|operation| operation.name()).collect();
+    let names: Vec<_> = names.chunks(8).map(|names| names.join(" ")).collect();
+    format!(
+        "TYPE is u or i and an even width from 2 to 512, or bool.\n\n\
+         OP is one of:\n  {} cast\n\n\
+         An OPERAND is decimal, 0x hex, true or false. It is encrypted unless it starts with clear: or trivial:.\n\
+         An amount, or the index of `get INDEX VALUE...`, is unsigned and as wide as TYPE, or typed: u8:200.\n\
+         `cast` ends with a TYPE.",
+        names.join("\n  ")
+    )
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Encrypted,
+    Clear,
+    Trivial,
+}
+
+pub struct Operand {
+    pub form: Form,
+    pub ty: Type,
+    pub value: BigInt,
+}
+
+pub struct Expression {
+    ty: Type,
+    operation: Operation,
+    operands: Vec<Operand>,
+}
+
+impl Expression {
+    /// Reads a line, and checks everything about it that needs no keys.
+    pub fn parse(line: &str) -> Result<Self> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        if let Some(word) = words.iter().find(|word| word.len() > LONGEST_WORD) {
+            let start: String = word.chars().take(20).collect();
+            return Err(Error::Invalid(format!(
+                "`{start}...` is too long for a name, or for a number of any type"
+            )));
+        }
+        let [ty, name, rest @ ..] = &words[..] else {
+            return Err(Error::Invalid(
+                "an operation is missing; write TYPE OP OPERAND..., such as u8 add 1 2".into(),
+            ));
+        };
+        let ty: Type = ty.parse()?;
+        let (operation, rest) = match rest {
+            _ if !name.eq_ignore_ascii_case("cast") => (name.parse()?, rest),
+            [_, to] => (Operation::Cast(to.parse()?), &rest[..1]),
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "`cast`: takes an operand and a type, not {} words",
+                    rest.len()
+                )));
+            }
+        };
+        let operands = operation.roles_of(rest.len())?.zip(rest).map(|(role, word)| {
+            let ty = match role {
+                Role::Condition => Type::BOOL,
+                Role::Amount if ty == Type::BOOL => Type::COUNT,
+                Role::Amount => ty.unsigned(),
+                _ => ty,
+            };
+            Operand::parse(word, ty, role)
+                .map_err(|cause| Error::Invalid(format!("`{}`: {cause}", operation.name())))
+        });
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        operation.check(ty, operands.iter().map(|operand| operand.ty))?;
+        Ok(Self { ty, operation, operands })
+    }
+
+    /// The operands as values, with `load` for the encrypted ones.
+    pub fn load(&self, mut load: impl FnMut(&Operand) -> Result<Radix>) -> Result<Vec<Radix>> {
+        let value = |operand: &Operand| match operand.form {
+            Form::Encrypted => load(operand),
+            Form::Clear => Ok(Radix::clear(operand.ty, &operand.value)),
+            Form::Trivial => Ok(Radix::trivial(operand.ty, &operand.value)),
+        };
+        self.operands.iter().map(value).collect()
+    }
+
+    pub fn apply(&self, operands: &[Radix]) -> Vec<Radix> {
+        self.operation.apply(self.ty, &operands.iter().collect::<Vec<_>>())
+    }
+}
+
+impl Operand {
+    /// Reads `[clear:|trivial:][TYPE:]VALUE`, with the prefixes in either order.
+    fn parse(word: &str, default: Type, role: Role) -> Result<Self> {
+        let plain = word.to_lowercase();
+        let mut parts = plain.rsplit(':');
+        let (text, mut form, mut ty) = (parts.next().unwrap_or_default(), None, None);
+        for prefix in parts {
+            let repeated = match prefix {
+                "clear" => form.replace(Form::Clear).is_some(),
+                "trivial" => form.replace(Form::Trivial).is_some(),
+                _ if prefix.contains(|c: char| c.is_ascii_digit()) || prefix == "bool" => {
+                    ty.replace(prefix.parse()?).is_some()
+                }
+                _ => {
+                    return Err(Error::Invalid(format!(
+                        "`{word}` has an unknown prefix; use clear:, trivial: or a type"
+                    )));
+                }
+            };
+            if repeated {
+                return Err(Error::Invalid(format!("`{word}` has two prefixes of one kind")));
+            }
+        }
+        let ty = ty.unwrap_or(default);
+        let value = match (text, ty == Type::BOOL) {
+            ("true" | "false", true) => Some(u8::from(text == "true").into()),
+            _ => number(text),
+        };
+        let expected =
+            if ty == Type::BOOL { "true or false" } else { "a whole number, in decimal or 0x hex" };
+        let value = value.ok_or_else(|| Error::Invalid(format!("`{word}` is not {expected}")))?;
+        if role == Role::Amount && value < BigInt::ZERO {
+            return Err(Error::Invalid(format!("the amount or index {value} is negative")));
+        }
+        ty.to_digits(&value)?;
+        Ok(Self { form: form.unwrap_or(Form::Encrypted), ty, value })
+    }
+}
+
+/// An integer as Rust writes it, in lower case, with an optional sign.
+fn number(text: &str) -> Option<BigInt> {
+    let negative = text.strip_prefix(['-', '\u{2212}']);
+    let magnitude = negative.or(text.strip_prefix('+')).unwrap_or(text);
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((magnitude.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((magnitude, 10));
+    let digits =
+        Some(digits.replace('_', "")).filter(|digits| digits.chars().all(|digit| digit.is_digit(radix)))?;
+    BigInt::parse_bytes(digits.as_bytes(), radix).map(|value| if negative.is_some() { -value } else { value })
+}
+
+/// A result, as `calc` prints it.
+pub fn show(ty: Type, value: &BigInt) -> String {
+    if ty == Type::BOOL { value.bit(0).to_string() } else { value.to_string() }
+}

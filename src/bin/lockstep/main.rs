@@ -1,0 +1,102 @@
+//! The `lockstep` command.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod calc;
+mod devices;
+mod expression;
+mod lines;
+mod terminal;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use lockstep_fhe::Device;
+use lockstep_fhe::tfhe::Plan;
+
+use terminal::{Failure, Outcome};
+
+/// Computes on encrypted integers, with the same bytes on any CPU or OpenCL GPU.
+#[derive(Parser)]
+#[command(name = "lockstep", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+struct Common {
+    /// auto, cpu, opencl, or opencl:NUMBER as `lockstep devices` lists it
+    #[arg(long, global = true, value_name = "NAME", default_value = "auto")]
+    device: String,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Common {
+    fn open(&self) -> Outcome<Device> {
+        Ok(Device::open(&self.device)?)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make keys, encrypt, compute and decrypt: `lockstep calc i16 div_rem -1000 7`
+    #[command(after_help = expression::help())]
+    Calc(calc::Options),
+    /// List the devices, what `auto` picks, and why any is unusable
+    Devices,
+    /// Compare every kernel on a device with the reference
+    Selftest,
+    /// Time the benchmark's cases, and check each result
+    Bench(bench::Options),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlanName {
+    /// Few bootstraps
+    Lean,
+    /// Few levels
+    Shallow,
+}
+
+impl From<PlanName> for Plan {
+    fn from(name: PlanName) -> Self {
+        match name {
+            PlanName::Lean => Self::Lean,
+            PlanName::Shallow => Self::Shallow,
+        }
+    }
+}
+
+/// `clap` takes `-0x80` and `-1_000` for flags. With a space in front they are values, and are trimmed later.
+fn shield_negative_number(argument: OsString) -> OsString {
+    match argument.as_encoded_bytes() {
+        [b'-', b'0'..=b'9', ..] => [" ".into(), argument].into_iter().collect(),
+        _ => argument,
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, common } =
+        Arguments::parse_from(std::env::args_os().map(shield_negative_number));
+    terminal::start_log(matches!(command, Command::Devices));
+    let outcome = match command {
+        Command::Calc(options) => calc::run(&common, &options),
+        Command::Devices => devices::list(&common),
+        Command::Selftest => devices::selftest(&common),
+        Command::Bench(options) => bench::run(&common, &options),
+    };
+    match outcome {
+        Ok(()) | Err(Failure::ClosedOutput) => ExitCode::SUCCESS,
+        Err(Failure::Message(message)) => {
+            terminal::note(format_args!("error: {message}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! OpenCL devices by number.
+
+use std::sync::Arc;
+
+use lockstep_cl::{OpenCl, Options, Variant, devices};
+use lockstep_reference::Backend;
+
+use super::{Device, Listing};
+use crate::selftest::known_answer;
+use crate::{Error, Result};
+
+fn backend(number: usize, options: Options) -> Result<Arc<dyn Backend>> {
+    let devices = devices()?;
+    let device = devices.get(number).ok_or_else(|| {
+        Error::Device(format!("there is no device opencl:{number}; the last is opencl:{}", devices.len() - 1))
+    })?;
+    Ok(Arc::new(OpenCl::open(device, options)?))
+}
+
+/// Without a number, takes usable devices before others, and among those GPUs first.
+pub fn open(number: Option<usize>) -> Result<Device> {
+    let best =
+        devices()?.iter().enumerate().min_by_key(|(_, device)| (device.unusable.is_some(), !device.gpu));
+    let number = number.or(best.map(|best| best.0)).unwrap_or(0);
+    Ok(Device { backend: backend(number, Options::default())?, opencl: Some(number) })
+}
+
+/// The first GPU that gives the known answers.
+pub fn first_sound_gpu() -> Result<Device> {
+    let mut reason = "no OpenCL device is a GPU";
+    for (number, gpu) in devices()?.iter().enumerate().filter(|(_, device)| device.gpu) {
+        match open(Some(number)).and_then(|device| known_answer(&*device.backend).map(|()| device)) {
+            Ok(device) => return Ok(device),
+            Err(error) => log::warn!("passing over opencl:{number} ({}): {error}", gpu.name),
+        }
+        reason = "no GPU passed its known-answer test";
+    }
+    Err(Error::Device(reason.into()))
+}
+
+pub fn variants(number: usize) -> Result<Vec<(String, Arc<dyn Backend>)>> {
+    let variants = [
+        ("latency", Options { variant: Some(Variant::Latency), ..Options::default() }),
+        ("throughput", Options { variant: Some(Variant::Throughput), ..Options::default() }),
+        ("short of memory", Options { bundle_bytes: 0, ..Options::default() }),
+    ];
+    variants.into_iter().map(|(name, options)| Ok((name.into(), backend(number, options)?))).collect()
+}
+
+pub fn list() -> Result<Vec<Listing>> {
+    let listings = devices()?.iter().enumerate().map(|(number, device)| Listing {
+        name: format!("opencl:{number}"),
+        device: format!("opencl:{number} ({})", device.name),
+        details: format!("{}; {}", if device.gpu { "GPU" } else { "not a GPU" }, device.driver),
+        unusable: device.unusable.clone(),
+    });
+    Ok(listings.collect())
+}

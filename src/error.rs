@@ -1,0 +1,62 @@
+//! The library's one error type.
+
+use lockstep_reference::Fault;
+
+/// A result whose error is Lockstep's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. After any of these, keys, evaluators and values are still usable.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name, a number or a setting is not valid.
+    #[error("{0}")]
+    Invalid(String),
+    /// An operation got an operand that it cannot take. Only the values that depend on it are spoilt.
+    #[error("`{operation}`: {cause}")]
+    #[non_exhaustive]
+    Operand {
+        /// The operation's name.
+        operation: &'static str,
+        /// What was wrong.
+        cause: String,
+    },
+    /// A ciphertext was given to a key or an evaluator of another key set.
+    #[error("the ciphertext was made under other keys; use the keys that it was encrypted with")]
+    OtherKeys,
+    /// A ciphertext does not decrypt to a value of its type.
+    #[error("the ciphertext does not decrypt to a value of its type: it is damaged, or was computed wrongly")]
+    Damaged,
+    /// The device is missing or has failed.
+    #[error("{0}")]
+    Device(String),
+    /// The host or the device is out of memory.
+    #[error("out of memory: {0}")]
+    OutOfMemory(String),
+    /// The operating system gave no random bytes when the client key was made.
+    #[error("the keys could not be made, because the operating system gave no random bytes")]
+    NoRandomness,
+    /// A progress callback asked to stop.
+    #[error("the computation was cancelled by its progress callback")]
+    Cancelled,
+    /// One of Lockstep's own checks failed.
+    #[error("a bug in Lockstep, please report it: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub(crate) fn operand(operation: &'static str, cause: impl Into<String>) -> Self {
+        Self::Operand { operation, cause: cause.into() }
+    }
+}
+
+#[doc(hidden)]
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Argument(cause) => Self::Invalid(cause),
+            Fault::OutOfMemory(cause) => Self::OutOfMemory(cause),
+            other => Self::Device(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Lockstep computes on encrypted integers. One binary runs on any OpenCL GPU or on the CPU, and every
+//! device gives the same bytes.
+//!
+//! ```
+//! use lockstep_fhe::Device;
+//! use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
+//!
+//! let client = ClientKey::generate(&Params::CLASSIC);
+//! let server = Evaluator::new(&client.server_key(), &Device::auto()?)?;
+//!
+//! let price = server.load(&client.encrypt(200u8))?;
+//! let discounted = &price - &price / 10;
+//! assert_eq!(client.decrypt(&server.compute(&discounted)?)?, 180);
+//! # Ok::<(), lockstep_fhe::Error>(())
+//! ```
+//!
+//! [`tfhe`] has the keys and the integers, and [`Device`] chooses where they are computed.
+
+#![forbid(unsafe_code)]
+
+mod device;
+mod error;
+mod selftest;
+pub mod tfhe;
+
+pub use device::Device;
+pub use error::{Error, Result};
+
+/// What the command line, the tests and the fuzzers share with the library. It is no part of the
+/// library's interface, and may change in any release.
+#[doc(hidden)]
+pub mod unstable {
+    pub use num_bigint::BigInt;
+
+    pub use crate::device::{Listing, backend, device_on, list_devices};
+    pub use crate::selftest::{Check, Sample, known_answer, selftest};
+    pub use crate::tfhe::engine::Engine;
+    pub use crate::tfhe::hidden::*;
+    pub use crate::tfhe::radix::{Operation, Radix, Role, Type};
+}

@@ -1,0 +1,173 @@
+//! Linear combinations of nodes, with what is known about their range and noise.
+
+use std::ops::{Add, Mul, Neg, Sub};
+
+use lockstep_reference::tfhe::TERMS;
+
+use super::graph::NodeId;
+use super::values::Values;
+
+/// The most noise that a bootstrap's input may have, in outputs of other bootstraps. Weights add by their
+/// absolute values, since two terms may be the same ciphertext.
+pub(crate) const MAX_WEIGHT: u32 = 5;
+
+/// A weighted sum of nodes, and a constant. The terms in use come first.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Linear {
+    nodes: [NodeId; TERMS],
+    weights: [i8; TERMS],
+    pub constant: i32,
+}
+
+impl Linear {
+    pub fn terms(&self) -> impl Iterator<Item = (NodeId, i32)> + use<> {
+        self.nodes.into_iter().zip(self.weights.map(i32::from)).take_while(|term| term.1 != 0)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + use<> {
+        self.terms().map(|term| term.0)
+    }
+
+    /// Adds to a node's weight, if there is room.
+    fn add_term(&mut self, node: NodeId, weight: i32) -> Option<()> {
+        let at = (0..TERMS).find(|&i| self.weights[i] == 0 || self.nodes[i] == node)?;
+        (self.nodes[at], self.weights[at]) = (node, i8::try_from(i32::from(self.weights[at]) + weight).ok()?);
+        if self.weights[at] == 0 {
+            self.nodes[at..].rotate_left(1);
+            self.weights[at..].rotate_left(1);
+        }
+        Some(())
+    }
+}
+
+/// One small encrypted number. Its linear arithmetic is free, but adds noise.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub(super) linear: Linear,
+    /// Every value that it can take, and perhaps more. Empty if it has outgrown what a block can be.
+    pub(super) values: Values,
+}
+
+impl Block {
+    pub fn constant(value: i32) -> Self {
+        Self { linear: Linear { constant: value, ..Linear::default() }, values: Values::single(value) }
+    }
+
+    pub fn zero() -> Self {
+        Self::constant(0)
+    }
+
+    pub(super) fn node(node: NodeId, values: Values) -> Self {
+        let mut linear = Linear::default();
+        (linear.nodes[0], linear.weights[0]) = (node, 1);
+        Self { linear, values }
+    }
+
+    /// A block whose value is known needs no terms, and one without terms has a known value.
+    fn simplified(self) -> Self {
+        match self.values.len() {
+            1 => Self::constant(self.min()),
+            2.. if self.weight() == 0 => Self::constant(self.linear.constant),
+            _ => self,
+        }
+    }
+
+    pub fn linear(&self) -> &Linear {
+        &self.linear
+    }
+
+    /// The noise, in outputs of a bootstrap.
+    pub fn weight(&self) -> u32 {
+        self.linear.weights.iter().map(|weight| u32::from(weight.unsigned_abs())).sum()
+    }
+
+    pub fn min(&self) -> i32 {
+        self.values.min()
+    }
+
+    pub fn max(&self) -> i32 {
+        self.values.max()
+    }
+
+    /// The value, if it is known in the clear.
+    pub fn known(&self) -> Option<i32> {
+        (self.values.len() == 1).then(|| self.min())
+    }
+
+    /// Whether it is within the limits on range and noise.
+    pub fn is_sound(&self) -> bool {
+        self.values != Values::NONE && self.weight() <= MAX_WEIGHT
+    }
+
+    /// Whether it is a digit from 0 to 3, with no more noise than one bootstrap leaves.
+    pub fn is_clean(&self) -> bool {
+        self.min() >= 0 && self.max() <= 3 && self.weight() <= 1
+    }
+
+    /// The same block, which the caller knows to be from 0 to `max`. The simulator checks such claims.
+    pub fn within(self, max: i32) -> Self {
+        Self { values: self.values.intersect(Values::up_to(max)), ..self }.simplified()
+    }
+}
+
+impl Add for Block {
+    type Output = Self;
+    fn add(mut self, other: Self) -> Self {
+        let fits = other.linear.terms().try_for_each(|(node, weight)| self.linear.add_term(node, weight));
+        self.linear.constant += other.linear.constant;
+        self.values = fits.map_or(Values::NONE, |()| self.values.plus(other.values));
+        self.simplified()
+    }
+}
+
+impl Mul<i32> for Block {
+    type Output = Self;
+    fn mul(mut self, factor: i32) -> Self {
+        self.linear.weights =
+            self.linear.weights.map(|weight| (i32::from(weight) * factor).clamp(-99, 99) as i8);
+        self.linear.constant *= factor;
+        self.values = self.values.map(|value| value * factor);
+        self.simplified()
+    }
+}
+
+impl Neg for Block {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self * -1
+    }
+}
+
+impl Sub for Block {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        self + -other
+    }
+}
+
+impl Add<i32> for Block {
+    type Output = Self;
+    fn add(self, value: i32) -> Self {
+        self + Self::constant(value)
+    }
+}
+
+impl Sub<i32> for Block {
+    type Output = Self;
+    fn sub(self, value: i32) -> Self {
+        self + Self::constant(-value)
+    }
+}
+
+impl Sub<Block> for i32 {
+    type Output = Block;
+    fn sub(self, block: Block) -> Block {
+        -block + self
+    }
+}
+
+impl std::iter::Sum for Block {
+    fn sum<I: Iterator<Item = Self>>(blocks: I) -> Self {
+        blocks.fold(Self::zero(), Add::add)
+    }
+}

@@ -1,0 +1,153 @@
+//! The circuit builder. A node is a linear combination of blocks, and a table that one bootstrap applies.
+//!
+//! The builder knows each block's possible values and its noise. It refuses what a bootstrap could get
+//! wrong, folds what needs no bootstrap, and merges equal nodes.
+
+mod block;
+mod graph;
+mod table;
+mod values;
+
+pub(super) use block::{Block, Linear, MAX_WEIGHT};
+pub(super) use graph::{Graph, LowBits, NodeId, Slot, State};
+pub(super) use table::{SHIFT, Table};
+use values::Values;
+
+use crate::{Error, Result};
+
+/// What circuits save first. A result's value never depends on the plan, but its bytes do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Plan {
+    /// Few bootstraps: best on a CPU, or with enough independent work to fill a GPU.
+    Lean,
+    /// Few levels of bootstraps: best for the latency of an operation on a GPU.
+    Shallow,
+}
+
+/// Adds one operation's nodes to a graph.
+pub(super) struct Circuit<'a> {
+    graph: &'a mut Graph,
+    pub plan: Plan,
+    /// A reference to each node built, so that none is freed before the operation ends.
+    built: Vec<NodeId>,
+    /// The first thing refused. From then on the circuit is nonsense, and must not be used.
+    refusal: Option<&'static str>,
+}
+
+impl<'a> Circuit<'a> {
+    pub fn new(graph: &'a mut Graph, plan: Plan) -> Self {
+        Self { graph, plan, built: Vec::new(), refusal: None }
+    }
+
+    fn refuse(&mut self, reason: &'static str) -> Block {
+        self.refusal.get_or_insert(reason);
+        Block::zero()
+    }
+
+    /// `f(x)`, with no more noise than one bootstrap leaves.
+    pub fn lookup(&mut self, x: Block, f: impl Fn(i32) -> i32) -> Block {
+        let (outputs, first) = (x.values.map(&f), x.min());
+        if !x.is_sound() || outputs == Values::NONE {
+            return self.refuse("a block is past the limits on range or noise");
+        }
+        if outputs.len() == 1 {
+            return Block::constant(outputs.min());
+        }
+        let straight =
+            |slope: &i32| x.values.iter().all(|value| f(value) - f(first) == slope * (value - first));
+        if let Some(slope) = [1, -1].iter().filter(|_| x.weight() == 1).find(|slope| straight(slope)) {
+            return (x - first) * *slope + f(first);
+        }
+        let Some(table) = Table::new(x.values, f) else { return self.refuse("no bootstrap has this table") };
+        let node = self.graph.bootstrap(x.linear, table);
+        self.built.push(node);
+        Block::node(node, outputs)
+    }
+
+    /// `f(a, b)`, from the least noisy sum of their multiples that tells all their pairs of values apart.
+    pub fn lookup2(&mut self, a: Block, b: Block, f: impl Fn(i32, i32) -> i32) -> Block {
+        let pairs = a.values.len() * b.values.len();
+        let scaled = |block: &Block, factor: i32| block.values.map(|value| value * factor);
+        let packing = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4)].into_iter().find(|&(i, j)| {
+            i as u32 * a.weight() + j as u32 * b.weight() <= MAX_WEIGHT
+                && (i * (a.max() - a.min()) + j * (b.max() - b.min())) as u32 + 1 >= pairs
+                && scaled(&a, i).plus(scaled(&b, j)).len() == pairs
+        });
+        let Some((i, j)) = packing else { return self.refuse("two blocks do not fit in one") };
+        let mut outputs = [0; 64];
+        for x in a.values.iter() {
+            b.values.iter().for_each(|y| outputs[(i * x + j * y) as usize % 64] = f(x, y));
+        }
+        self.lookup(a * i + b * j, |packed| outputs[packed as usize % 64])
+    }
+
+    /// The same value, with no more noise than one bootstrap leaves.
+    pub fn refresh(&mut self, x: Block) -> Block {
+        self.lookup(x, |value| value)
+    }
+
+    /// Takes a reference to the nodes of some results, so that they outlive the operation.
+    pub fn keep(&mut self, operation: &str, blocks: &[Block]) -> Result<()> {
+        if !blocks.iter().all(Block::is_sound) {
+            self.refuse("a result is past the limits on range or noise");
+        }
+        if let Some(reason) = self.refusal {
+            return Err(Error::Internal(format!("in the circuit for `{operation}`, {reason}")));
+        }
+        self.graph.retain(blocks.iter().flat_map(|block| block.linear.nodes()));
+        Ok(())
+    }
+}
+
+impl Drop for Circuit<'_> {
+    fn drop(&mut self) {
+        self.graph.release(self.built.drain(..));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refuses(build: impl FnOnce(&mut Circuit<'_>, [Block; 2]) -> Block) -> bool {
+        let mut graph = Graph::default();
+        let inputs = [0, 1].map(|slot| graph.input(slot, 3));
+        let mut c = Circuit::new(&mut graph, Plan::Lean);
+        let result = build(&mut c, inputs);
+        c.keep("test", &[result]).is_err()
+    }
+
+    #[test]
+    fn noise_past_five_is_refused_even_from_one_ciphertext() {
+        assert!(!refuses(|c, [a, b]| c.lookup(a * 4 + b, |x| x & 1)));
+        assert!(refuses(|c, [a, b]| c.lookup(a * 3 - b * 3, |x| x.signum())));
+        assert!(refuses(|c, [a, _]| c.lookup((a + a + a + a + a + a).within(12), |x| x & 1)));
+    }
+
+    #[test]
+    fn a_table_past_sixteen_inputs_must_be_negacyclic() {
+        let wide = |c: &mut Circuit<'_>, a: Block, b: Block| c.lookup(a, |x| 8 * x) + b;
+        assert!(!refuses(|c, [a, b]| {
+            let x = wide(c, a, b);
+            c.lookup(x, |x| i32::from(x >= 16))
+        }));
+        assert!(refuses(|c, [a, b]| {
+            let x = wide(c, a, b);
+            c.lookup(x, |x| x & 3)
+        }));
+    }
+
+    #[test]
+    fn constants_fold_equal_nodes_merge_and_unused_nodes_are_freed() {
+        let mut graph = Graph::default();
+        let [a, b] = [0, 1].map(|slot| graph.input(slot, 3));
+        let mut c = Circuit::new(&mut graph, Plan::Lean);
+        assert_eq!(c.lookup(a, |x| x >> 2).known(), Some(0));
+        assert_eq!((c.lookup(a, |x| x ^ 3) + a).known(), Some(3));
+        assert_eq!((c.lookup(a + b, |x| x & 3) - c.lookup(b + a, |x| x % 4)).known(), Some(0));
+        assert_eq!(c.graph.live_nodes(), 3);
+        drop(c);
+        assert_eq!(graph.live_nodes(), 2);
+    }
+}

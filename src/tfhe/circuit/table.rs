@@ -1,0 +1,47 @@
+//! The function that one bootstrap computes.
+
+use bytemuck::{Pod, Zeroable};
+use lockstep_reference::tfhe::Lookup;
+
+use super::values::Values;
+use crate::tfhe::params::LOG_DELTA;
+
+/// On a device, a block's value sits above this many bits of a 32-bit word.
+pub(crate) const SHIFT: u32 = LOG_DELTA - 32;
+
+/// A bootstrap reads its input modulo 32, and negates its output when the input grows by 16. With an offset
+/// added afterwards, it computes any `f` for which all the sums `f(x) + f(x + 16)` that matter are the same.
+/// Entries and offset count halves, since the offset is half of that sum.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Table {
+    halves: [i8; 16],
+    offset: i32,
+    /// A bit for each input, modulo 32, that the circuit allows for.
+    pub reachable: u32,
+}
+
+impl Table {
+    /// The table for `f` on these inputs, if there is one. `f` gives values from -32 to 31.
+    pub fn new(inputs: Values, f: impl Fn(i32) -> i32) -> Option<Self> {
+        let offset = inputs.iter().find(|&x| inputs.contains(x + 16)).map_or(0, |x| f(x) + f(x + 16));
+        let mut halves = [None; 16];
+        for x in inputs.iter() {
+            let entry = if x & 16 == 0 { 2 * f(x) - offset } else { offset - 2 * f(x) } & 63;
+            if *halves[(x & 15) as usize].get_or_insert(entry) != entry {
+                return None;
+            }
+        }
+        Some(Self {
+            halves: halves.map(|entry| entry.unwrap_or(0) as i8),
+            offset,
+            reachable: inputs.residues(),
+        })
+    }
+
+    /// The table as a backend takes it.
+    pub fn lookup(&self, row: u32) -> Lookup {
+        let torus = |halves: i32| (halves as u32) << (SHIFT - 1);
+        Lookup { table: self.halves.map(|entry| torus(entry.into())), offset: torus(self.offset), row }
+    }
+}

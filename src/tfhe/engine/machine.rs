@@ -1,0 +1,32 @@
+//! What runs a schedule: a backend on ciphertexts, or the simulator on clear numbers.
+
+use lockstep_reference::tfhe::Sum;
+
+use crate::Result;
+use crate::tfhe::circuit::{Slot, Table};
+
+/// One bootstrap, with its inputs and its result in slots.
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub input: Sum,
+    pub table: Table,
+    pub slot: Slot,
+}
+
+/// A store of blocks in numbered slots, each a row of 32-bit words, and the bootstraps between them.
+pub(super) trait Machine: Send {
+    /// Words in a row.
+    fn width(&self) -> usize;
+    /// Bootstraps that run side by side.
+    fn lanes(&self) -> usize;
+    /// Grows the store to at least this many slots, keeping what it holds.
+    fn reserve(&mut self, slots: usize) -> Result<()>;
+    /// Fills the slots from `first` on.
+    fn write(&mut self, first: Slot, words: &[u32]) -> Result<()>;
+    /// Starts a batch. Every input is read before any result is written.
+    fn run(&mut self, jobs: &[Job]) -> Result<()>;
+    /// Waits for the batches started.
+    fn finish(&mut self) -> Result<()>;
+    /// A row for each sum.
+    fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>>;
+}

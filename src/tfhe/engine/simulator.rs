@@ -1,0 +1,76 @@
+//! The machine that runs circuits on clear numbers, many inputs at a time.
+//!
+//! It uses the words and tables that a backend gets, without masks or noise. It also checks that no
+//! bootstrap meets an input that the builder had ruled out.
+
+use lockstep_reference::tfhe::Sum;
+
+use super::machine::{Job, Machine};
+use crate::tfhe::circuit::{SHIFT, Slot};
+use crate::{Error, Result};
+
+pub(super) struct Simulator {
+    /// Inputs run together: a row has a word for each.
+    inputs: usize,
+    store: Vec<u32>,
+}
+
+impl Simulator {
+    pub fn new(inputs: usize) -> Self {
+        Self { inputs: inputs.max(1), store: Vec::new() }
+    }
+}
+
+impl Machine for Simulator {
+    fn width(&self) -> usize {
+        self.inputs
+    }
+
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    fn reserve(&mut self, slots: usize) -> Result<()> {
+        self.store.resize(self.store.len().max(slots * self.inputs), 0);
+        Ok(())
+    }
+
+    fn write(&mut self, first: Slot, words: &[u32]) -> Result<()> {
+        self.store[first as usize * self.inputs..][..words.len()].copy_from_slice(words);
+        Ok(())
+    }
+
+    fn run(&mut self, jobs: &[Job]) -> Result<()> {
+        let inputs = self.read(&jobs.iter().map(|job| job.input).collect::<Vec<_>>())?;
+        for (job, inputs) in jobs.iter().zip(inputs.chunks(self.inputs)) {
+            let (lookup, mut seen) = (job.table.lookup(job.slot), 0);
+            for (to, input) in self.store[job.slot as usize * self.inputs..].iter_mut().zip(inputs) {
+                let (input, negated) = (input >> SHIFT, (*input as i32 >> 31) as u32);
+                let entry = (lookup.table[input as usize % 16] ^ negated).wrapping_sub(negated);
+                *to = entry.wrapping_add(lookup.offset);
+                seen |= 1u32 << input;
+            }
+            if seen & !job.table.reachable != 0 {
+                return Err(Error::Internal("a block took a value that its circuit had ruled out".into()));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
+        let mut words = vec![0; sums.len() * self.inputs];
+        for (sum, words) in sums.iter().zip(words.chunks_mut(self.inputs)) {
+            words.fill(sum.constant);
+            for (&row, &weight) in sum.rows.iter().zip(&sum.weights).filter(|term| *term.1 != 0) {
+                for (to, word) in words.iter_mut().zip(&self.store[row as usize * self.inputs..]) {
+                    *to = to.wrapping_add(word.wrapping_mul(weight as u32));
+                }
+            }
+        }
+        Ok(words)
+    }
+}

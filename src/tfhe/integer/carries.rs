@@ -1,0 +1,134 @@
+//! The carry into each position of a row, for sums, comparisons and searches for a digit that is not zero.
+//!
+//! A position's *state* is -1 if it kills a carry, 0 if it passes one on, and 1 if it makes one. Four states
+//! at weights 1, 2, 4 and 8 add up to a number with the sign of their joint state, and the sign is a table
+//! that a bootstrap can take from -15 to 15. Each bootstrap gives its state already at the weight that the
+//! next needs, so those weights cost no noise, and a carry from below still fits as a fifth term.
+
+use std::collections::HashMap;
+use std::hash::BuildHasherDefault;
+use std::ops::Range;
+
+use crate::tfhe::Plan;
+use crate::tfhe::circuit::{Block, Circuit, LowBits};
+
+/// A position: a block, and its state for each value.
+#[derive(Clone, Copy)]
+pub(super) struct Leaf {
+    pub block: Block,
+    pub state: fn(i32) -> i32,
+}
+
+impl Leaf {
+    /// The position whose state is the block's sign.
+    pub fn sign_of(block: Block) -> Self {
+        Self { block, state: i32::signum }
+    }
+}
+
+/// Positions whose carry out is known after this many levels: 0, 1, 5, 21, 85 and so on.
+fn reach(levels: u32) -> usize {
+    (4usize.pow(levels) - 1) / 3
+}
+
+fn levels_to_reach(positions: usize) -> u32 {
+    (3 * positions + 1).next_power_of_two().ilog2().div_ceil(2)
+}
+
+/// Builds the carries that are asked for, and only what they need. No carry enters the first position.
+pub(super) struct Carries {
+    leaves: Vec<Leaf>,
+    /// One bootstrap a position, each after the one before, in place of the tree.
+    ripple: bool,
+    /// By the first position, the end, and the weight. Runs from position 0 are carries, the others states.
+    built: HashMap<(usize, usize, i32), Block, BuildHasherDefault<LowBits>>,
+    /// The ripple so far, each carry at whatever weight it was first asked for.
+    rippled: Vec<Block>,
+}
+
+impl Carries {
+    /// The plan's choice of network.
+    pub fn new(c: &Circuit<'_>, leaves: impl IntoIterator<Item = Leaf>) -> Self {
+        Self { ripple: c.plan == Plan::Lean, ..Self::tree(leaves) }
+    }
+
+    pub fn tree(leaves: impl IntoIterator<Item = Leaf>) -> Self {
+        let leaves = leaves.into_iter().collect();
+        Self { leaves, ripple: false, built: HashMap::default(), rippled: vec![Block::zero()] }
+    }
+
+    /// Here a carry says that some earlier digit is not zero.
+    pub fn of_nonzero<'a>(c: &Circuit<'_>, digits: impl IntoIterator<Item = &'a Block>) -> Self {
+        Self::new(c, digits.into_iter().copied().map(Leaf::sign_of))
+    }
+
+    /// The carry into position `i`, which may be one past the last, as 0 or `weight`.
+    pub fn carry(&mut self, c: &mut Circuit<'_>, i: usize, weight: i32) -> Block {
+        if self.ripple {
+            return self.ripple_to(c, i, weight);
+        }
+        if let Some(&carry) = self.built.get(&(0, i, weight)) {
+            return carry;
+        }
+        let carry = match levels_to_reach(i) {
+            0 => Block::zero(),
+            1 => {
+                c.lookup(self.leaves[0].block, |value| weight * i32::from((self.leaves[0].state)(value) > 0))
+            }
+            levels => {
+                let known = reach(levels - 1);
+                let sum = self.carry(c, known, 1) + self.weighted_states(c, known..i, 4usize.pow(levels - 2));
+                c.lookup(sum, |sum| weight * i32::from(sum > 0))
+            }
+        };
+        self.built.insert((0, i, weight), carry);
+        carry
+    }
+
+    /// Where it saves the whole row a level, leaves the carry into `i` one step short: as a block from 0 to 3
+    /// whose upper bit is the carry.
+    pub fn unfinished_carry(&mut self, c: &mut Circuit<'_>, i: usize) -> Option<Block> {
+        let last = self.leaves.len() - 1;
+        let levels = levels_to_reach(last).checked_sub(1).filter(|&levels| levels > 0)?;
+        let known = reach(levels);
+        let saves = !self.ripple && i > known && last <= known + 4usize.pow(levels - 1);
+        saves.then(|| self.carry(c, known, 1) + self.state(c, known..i, 1) + 1)
+    }
+
+    /// The states of up to four parts of a run, at weights 1, 2, 4 and 8.
+    fn weighted_states(&mut self, c: &mut Circuit<'_>, run: Range<usize>, part: usize) -> Block {
+        let starts = run.clone().step_by(part).enumerate();
+        starts.map(|(j, start)| self.state(c, start..run.end.min(start + part), 1 << j)).sum()
+    }
+
+    /// The joint state of a run that does not start at position 0, times `weight`.
+    fn state(&mut self, c: &mut Circuit<'_>, run: Range<usize>, weight: i32) -> Block {
+        let key = (run.start, run.end, weight);
+        if let Some(&state) = self.built.get(&key) {
+            return state;
+        }
+        let leaf = match run.len() {
+            1 => self.leaves[run.start],
+            length => Leaf::sign_of(self.weighted_states(c, run, 4usize.pow((length - 1).ilog(4)))),
+        };
+        let state = c.lookup(leaf.block, |value| weight * (leaf.state)(value));
+        self.built.insert(key, state);
+        state
+    }
+
+    fn ripple_to(&mut self, c: &mut Circuit<'_>, i: usize, weight: i32) -> Block {
+        while self.rippled.len() <= i {
+            let at = self.rippled.len() - 1;
+            let (mut leaf, weight) = (self.leaves[at], if at + 1 == i { weight } else { 1 });
+            if leaf.block.weight() > 2 && at > 0 {
+                leaf = Leaf::sign_of(c.lookup(leaf.block, leaf.state));
+            }
+            let passes = |value: i32, carry: i32| 2 * (leaf.state)(value) + carry.signum() > 0;
+            let carry = c.lookup2(leaf.block, self.rippled[at], |value, carry| {
+                weight * i32::from(passes(value, carry))
+            });
+            self.rippled.push(carry);
+        }
+        c.lookup(self.rippled[i], |carry| weight * carry.signum())
+    }
+}

@@ -1,0 +1,187 @@
+//! Carry-save sums: many terms in each column, squeezed to one block a column, and settled into digits.
+
+use std::collections::VecDeque;
+
+use super::carries::{Carries, Leaf};
+use crate::tfhe::Plan;
+use crate::tfhe::circuit::{Block, Circuit, MAX_WEIGHT};
+
+/// The largest value and the noise of a sum of blocks.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    max: i32,
+    weight: u32,
+}
+
+impl Load {
+    /// All that a bootstrap takes.
+    const FULL: Self = Self { max: 15, weight: MAX_WEIGHT };
+
+    fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
+        blocks.into_iter().fold(Self::default(), Self::with)
+    }
+
+    fn with(self, block: &Block) -> Self {
+        Self { max: self.max + block.max(), weight: self.weight + block.weight() }
+    }
+
+    fn fits(self, limit: Self) -> bool {
+        self.max <= limit.max && self.weight <= limit.weight
+    }
+}
+
+/// A sum modulo 4^width, whose terms may be negative.
+pub(crate) struct Sum {
+    /// Each column's terms, raised to start from zero.
+    terms: Vec<VecDeque<Block>>,
+    /// What each column owes for that, and its clear terms.
+    constants: Vec<i64>,
+}
+
+impl Sum {
+    pub fn new(width: usize) -> Self {
+        Self { terms: vec![VecDeque::new(); width], constants: vec![0; width] }
+    }
+
+    /// Adds a term to a column. Terms past the width are dropped.
+    pub fn push(&mut self, column: usize, term: Block) {
+        if column < self.terms.len() {
+            self.constants[column] += i64::from(term.min());
+            self.terms[column].extend(term.known().is_none().then(|| term - term.min()));
+        }
+    }
+
+    /// Adds `factor`, which is 1 or -1, times a number whose first block goes to column `first`.
+    pub fn add(&mut self, first: usize, number: &[Block], factor: i32) {
+        for (column, &block) in (first..self.terms.len()).zip(number) {
+            self.push(column, block * factor);
+        }
+    }
+
+    /// Squeezes each column to one block, small enough for [`settle`].
+    pub fn columns(mut self, c: &mut Circuit<'_>) -> Vec<Block> {
+        let mut carry = 0;
+        for (terms, constant) in self.terms.iter_mut().zip(&self.constants) {
+            carry += constant;
+            terms.extend((carry & 3 != 0).then(|| Block::constant((carry & 3) as i32)));
+            carry >>= 2;
+        }
+        match c.plan {
+            Plan::Lean => self.squeeze_in_turn(c),
+            Plan::Shallow => {
+                while !self.terms.iter().all(|terms| Load::of(terms).fits(Load::FULL)) {
+                    self.squeeze_round(c);
+                }
+            }
+        }
+        self.terms.into_iter().map(|terms| terms.into_iter().sum()).collect()
+    }
+
+    pub fn digits(self, c: &mut Circuit<'_>) -> Vec<Block> {
+        let columns = self.columns(c);
+        settle(c, &columns)
+    }
+
+    /// Finishes one column after another, so that nearly every split is of a full group.
+    fn squeeze_in_turn(&mut self, c: &mut Circuit<'_>) {
+        let room_for_a_carry = Load { max: 12, weight: MAX_WEIGHT - 1 };
+        let mut carries = Vec::new();
+        for terms in &mut self.terms {
+            terms.extend(carries.drain(..));
+            while terms.len() > Load::FULL.max as usize || !Load::of(&*terms).fits(room_for_a_carry) {
+                let (low, high) = split(c, take_group(terms));
+                terms.push_back(low);
+                carries.extend(high);
+            }
+        }
+    }
+
+    /// One level of Wallace's tree. A column stops as soon as what is left fits beside the carries from below.
+    fn squeeze_round(&mut self, c: &mut Circuit<'_>) {
+        let mut carries = Vec::new();
+        for terms in &mut self.terms {
+            let (mut next, mut first) = (std::mem::take(&mut carries), true);
+            let crowded = |terms: &VecDeque<Block>, next: &[Block]| {
+                terms.len() + next.len() > Load::FULL.max as usize
+                    || !Load::of(terms.iter().chain(next)).fits(Load::FULL)
+            };
+            while !terms.is_empty() && crowded(terms, &next) {
+                let group = take_group(terms);
+                if first || group.weight() > 2 || group.max() > 6 {
+                    let (low, high) = split(c, group);
+                    next.push(low);
+                    carries.extend(high);
+                } else {
+                    next.push(group);
+                }
+                first = false;
+            }
+            terms.extend(next);
+        }
+    }
+}
+
+/// Takes the first term, and as many of the next few as fit one bootstrap with it.
+fn take_group(terms: &mut VecDeque<Block>) -> Block {
+    const SKIPS: usize = 4;
+    let (mut group, mut at) = (terms.pop_front().unwrap_or_else(Block::zero), 0);
+    let mut load = Load::of([&group]);
+    while at < terms.len().min(SKIPS) {
+        if load.with(&terms[at]).fits(Load::FULL) {
+            load = load.with(&terms[at]);
+            group = group + terms[at];
+            terms.remove(at);
+        } else {
+            at += 1;
+        }
+    }
+    group
+}
+
+/// A block's low digit, and its carry if it can have one.
+fn split(c: &mut Circuit<'_>, block: Block) -> (Block, Option<Block>) {
+    (c.lookup(block, |value| value & 3), (block.max() > 3).then(|| c.lookup(block, |value| value >> 2)))
+}
+
+/// Propagates the carries of columns from [`Sum::columns`], and gives digits.
+pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+    if columns.iter().all(Block::is_clean) {
+        return columns.to_vec();
+    }
+    let mut carry = None;
+    let mut split_with_carry = |c: &mut Circuit<'_>, column: Block, ripple: bool| {
+        let incoming = carry.take().unwrap_or_else(Block::zero);
+        let low;
+        (low, carry) = split(c, if ripple { column + incoming } else { column });
+        if ripple { low } else { low + incoming }
+    };
+    if c.plan == Plan::Lean {
+        return columns.iter().map(|&column| split_with_carry(c, column, true)).collect();
+    }
+    // The tree needs carries of one bit. A carry out of the last column is dropped, whatever its size.
+    let one_bit = |(i, column): (usize, &Block)| match i {
+        _ if i == columns.len() - 1 => column.max() < 15 && column.weight() < MAX_WEIGHT,
+        0 => column.max() <= 7,
+        _ => column.max() <= 6 && column.weight() < MAX_WEIGHT,
+    };
+    if columns.iter().enumerate().all(one_bit) {
+        return settle_by_tree(c, columns);
+    }
+    let columns: Vec<_> = columns.iter().map(|&column| split_with_carry(c, column, false)).collect();
+    settle_by_tree(c, &columns)
+}
+
+fn settle_by_tree(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+    let mut carries = Carries::tree(columns.iter().map(|&column| Leaf::sign_of(column - 3)));
+    let digit = |(i, &column): (usize, &Block)| match carries.unfinished_carry(c, i) {
+        Some(carry) => {
+            let doubled = c.lookup(column, |value| 2 * (value & 3));
+            c.lookup(doubled + carry, |value| value >> 1 & 3)
+        }
+        None => {
+            let carry = carries.carry(c, i, 1);
+            c.lookup(column + carry, |value| value & 3)
+        }
+    };
+    columns.iter().enumerate().map(digit).collect()
+}

@@ -1,0 +1,139 @@
+//! Long division. A zero divisor gives a quotient of all ones, and leaves the dividend as the remainder.
+//!
+//! The remainder is worked on in place, in the dividend's top digits, so early steps are narrow.
+
+use super::carries::{Carries, Leaf};
+use super::columns::Sum;
+use super::compare::any_nonzero;
+use super::mul::doubled;
+use super::select::select_digit;
+use super::sign::{NEGATE, abs, is_negative, negate_if};
+use super::{Number, div_clear};
+use crate::tfhe::Plan;
+use crate::tfhe::circuit::{Block, Circuit};
+
+/// The weight at which a trial says that its multiple fits: it leaves room below for a digit's difference.
+const FITS: i32 = 8;
+
+/// The quotient, rounded toward zero, and the remainder, which has the dividend's sign. Both are columns.
+pub(crate) fn div_rem(c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number<'_>) -> [Vec<Block>; 2] {
+    if let Some(divisor) = divisor.known().filter(|divisor| divisor.bits() > 0) {
+        return div_clear::div_rem(c, dividend, &divisor);
+    }
+    let magnitudes = (abs(c, dividend), abs(c, divisor));
+    let [quotient, remainder] = match c.plan {
+        Plan::Lean => by_bits(c, &magnitudes.0, &magnitudes.1),
+        Plan::Shallow => by_digits(c, &magnitudes.0, &magnitudes.1),
+    };
+    let negative = is_negative(c, dividend, NEGATE);
+    let signs_differ =
+        c.lookup2(dividend.top(), divisor.top(), |a, b| NEGATE * i32::from(dividend.signed && a ^ b >= 2));
+    [negate_if(c, &quotient, signs_differ), negate_if(c, &remainder, negative)]
+}
+
+/// Whether Rust's `checked_div` gives a value: the divisor is not zero, and this is not `MIN / -1`.
+pub(crate) fn is_defined(c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number<'_>) -> Block {
+    let nonzero = any_nonzero(c, divisor.digits.to_vec());
+    if !dividend.signed {
+        return nonzero;
+    }
+    let mut distances = dividend.digits.to_vec();
+    distances[dividend.len() - 1] = dividend.top() - 2;
+    distances.extend(divisor.digits.iter().map(|&digit| 3 - digit));
+    let fits = any_nonzero(c, distances);
+    c.lookup2(nonzero, fits, |nonzero, fits| nonzero & fits)
+}
+
+/// A multiple of the divisor, ready to be tried against remainders of any width.
+struct Multiple {
+    digits: Vec<Block>,
+    /// `tops[i]` is digit `i`, or 4 if a higher digit is not zero: more than any digit of a remainder.
+    tops: Vec<Block>,
+}
+
+impl Multiple {
+    fn new(c: &mut Circuit<'_>, digits: Vec<Block>) -> Self {
+        let mut higher_nonzero = Carries::of_nonzero(c, digits.iter().rev());
+        let top = |(above, &digit): (usize, &Block)| {
+            let too_large = higher_nonzero.carry(c, above, 1);
+            c.lookup2(digit, too_large, |digit, too_large| if too_large != 0 { 4 } else { digit })
+        };
+        let mut tops: Vec<_> = digits.iter().rev().enumerate().map(top).collect();
+        tops.reverse();
+        Self { digits, tops }
+    }
+
+    /// Starts on `remainder - self`: each digit's difference, and the borrow into each.
+    fn trial(&self, c: &mut Circuit<'_>, remainder: &[Block]) -> Trial {
+        let top = remainder.len() - 1;
+        let subtrahend = self.digits[..top].iter().chain([&self.tops[top]]);
+        let differences: Vec<_> = remainder.iter().zip(subtrahend).map(|(&r, &d)| r - d).collect();
+        let mut carries = Carries::new(c, differences.iter().map(|&difference| Leaf::sign_of(-difference)));
+        let borrows = (0..=top).map(|i| carries.carry(c, i, 1)).collect();
+        Trial { differences, borrows, fits: FITS - carries.carry(c, top + 1, FITS) }
+    }
+}
+
+struct Trial {
+    differences: Vec<Block>,
+    borrows: Vec<Block>,
+    /// [`FITS`] if the multiple is at most the remainder, or else 0.
+    fits: Block,
+}
+
+/// One bit a step, at three bootstraps for each digit of the remainder.
+fn by_bits(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
+    let twice = doubled(c, Number::unsigned(divisor));
+    let multiples = [twice, divisor.to_vec()].map(|digits| Multiple::new(c, digits));
+    let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
+    for step in (0..dividend.len()).rev() {
+        let [high, low] = multiples.each_ref().map(|multiple| {
+            let Trial { borrows, fits, .. } = multiple.trial(c, &remainder[step..]);
+            for (i, digit) in remainder[step..].iter_mut().enumerate() {
+                *digit = select_digit(
+                    c,
+                    fits,
+                    *digit - multiple.digits[i] - borrows[i],
+                    |value| value & 3,
+                    *digit,
+                );
+            }
+            fits
+        });
+        let high = c.lookup(high, |high| 2 * high / FITS);
+        quotient[step] = c.lookup2(high, low, |high, low| high + low / FITS);
+    }
+    [quotient, remainder]
+}
+
+/// Two bits a step, against the divisor, its double and its triple at once. The level that finishes the
+/// three differences also masks all but the right one, so the new remainder is their sum.
+fn by_digits(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
+    let twice = doubled(c, Number::unsigned(divisor));
+    let mut thrice = Sum::new(twice.len());
+    thrice.add(0, divisor, 1);
+    thrice.add(0, &twice, 1);
+    let multiples = [divisor.to_vec(), twice, thrice.digits(c)].map(|digits| Multiple::new(c, digits));
+    let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
+    for step in (0..dividend.len()).rev() {
+        let trials = multiples.each_ref().map(|multiple| multiple.trial(c, &remainder[step..]));
+        let fits = [trials[0].fits, trials[1].fits, trials[2].fits, Block::zero()];
+        for (i, digit) in remainder[step..].iter_mut().enumerate() {
+            let mut sum = masked(c, *digit, fits[0]);
+            for (k, trial) in trials.iter().enumerate() {
+                let difference = c.lookup(trial.differences[i], |value| value & 3) - trial.borrows[i];
+                sum = sum + masked(c, difference, (fits[k + 1] - fits[k] + FITS).within(FITS));
+            }
+            *digit = sum.within(3);
+        }
+        // These weights put the digits that add up to 3 sixteen apart, as a table needs.
+        let code = (fits[0] - fits[2]).within(FITS) + fits[1] * 2;
+        quotient[step] = c.lookup(code, |code| [0, 1, 3, 2][(code / FITS) as usize]);
+    }
+    [quotient, remainder.into_iter().map(|digit| c.refresh(digit)).collect()]
+}
+
+/// `x` modulo 4 if `hidden` is 0, or else 0.
+fn masked(c: &mut Circuit<'_>, x: Block, hidden: Block) -> Block {
+    c.lookup2(x, hidden, |x, hidden| if hidden == 0 { x & 3 } else { 0 })
+}

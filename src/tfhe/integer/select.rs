@@ -1,0 +1,94 @@
+//! Choosing between values: by a bit, by an index, and by a clear table.
+
+use super::compare::{any_nonzero, differ, less};
+use super::{Number, constant};
+use crate::tfhe::circuit::{Block, Circuit, MAX_WEIGHT};
+
+/// The first bootstrap of a selection gives one of these for a chosen digit, or [`PASS`]. The second sees
+/// that plus the other digit. Codes 16 apart stand for digits that add up to 3, as its table needs.
+const CODES: [i32; 4] = [0, 4, 20, 16];
+const PASS: i32 = 8;
+
+/// `f(x)`, a digit, if the condition is not zero, or else the digit `other`; clean in either case.
+pub(super) fn select_digit(
+    c: &mut Circuit<'_>,
+    condition: Block,
+    x: Block,
+    f: impl Fn(i32) -> i32,
+    other: Block,
+) -> Block {
+    if let Some(other) = other.known() {
+        return c.lookup2(x, condition, |x, condition| if condition != 0 { f(x) } else { other });
+    }
+    if let Some(x) = x.known() {
+        return c.lookup2(other, condition, |other, condition| if condition != 0 { f(x) } else { other });
+    }
+    let code =
+        c.lookup2(x, condition, |x, condition| if condition != 0 { CODES[f(x) as usize] } else { PASS });
+    c.lookup2(code, other, |code, other| {
+        (0..).zip(CODES).find(|pair| pair.1 == code).map_or(other, |pair| pair.0)
+    })
+}
+
+/// `a` if the bit is 1, or else `b`.
+pub(crate) fn select(c: &mut Circuit<'_>, condition: Block, a: &[Block], b: &[Block]) -> Vec<Block> {
+    if let Some(condition) = condition.known() {
+        return if condition != 0 { a } else { b }.to_vec();
+    }
+    let digit = |(&a, &b): (&Block, &Block)| match (a - b).known() {
+        Some(0) => a,
+        _ => select_digit(c, condition, a, |a| a, b),
+    };
+    a.iter().zip(b).map(digit).collect()
+}
+
+/// The one of the digits that is not zero, if any is.
+fn only(c: &mut Circuit<'_>, mut digits: Vec<Block>) -> Block {
+    digits.retain(|digit| digit.known() != Some(0));
+    while digits.len() > 1 {
+        let groups = digits.chunks(MAX_WEIGHT as usize);
+        digits = groups.map(|group| c.refresh(group.iter().copied().sum::<Block>().within(3))).collect();
+    }
+    digits.pop().unwrap_or_else(Block::zero)
+}
+
+/// The option whose bit is 1, or zeros. At most one bit is 1.
+fn by_one_hot(c: &mut Circuit<'_>, bits: &[Block], options: &[&[Block]], width: usize) -> Vec<Block> {
+    let digit = |i: usize| {
+        let masked =
+            bits.iter().zip(options).map(|(&bit, option)| c.lookup2(option[i], bit, |x, bit| x * bit));
+        let masked = masked.collect();
+        only(c, masked)
+    };
+    (0..width).map(digit).collect()
+}
+
+/// `options[index]` and 1; or zeros and 0, if the index is past the end.
+pub(crate) fn get(
+    c: &mut Circuit<'_>,
+    options: &[&[Block]],
+    width: usize,
+    index: &[Block],
+) -> (Vec<Block>, Block) {
+    // Enough digits for the length itself; the rest must be zero.
+    let needed = (usize::BITS - options.len().leading_zeros()).div_ceil(2) as usize;
+    let (low, high) = index.split_at(needed.min(index.len()));
+    let mut index = low.to_vec();
+    index.push(any_nonzero(c, high.to_vec()));
+    let reachable = options.len().min(1usize.checked_shl(2 * low.len() as u32).unwrap_or(usize::MAX));
+    let number = |value: usize| constant(&value.into(), index.len());
+    let bits: Vec<_> = (0..reachable).map(|i| 1 - differ(c, &index, &number(i))).collect();
+    let inside = less(c, Number::unsigned(&index), Number::unsigned(&number(reachable)));
+    (by_one_hot(c, &bits, options, width), inside)
+}
+
+/// `table[x]` for a number of four digits, where the table has 256 entries of `width` clear digits. The low
+/// half of `x` is looked up in each row of 16, and the high half picks the row.
+pub(crate) fn map(c: &mut Circuit<'_>, x: &[Block], table: &[Vec<u8>], width: usize) -> Vec<Block> {
+    let bits: Vec<_> = (0..16).map(|row| c.lookup2(x[3], x[2], |a, b| i32::from(4 * a + b == row))).collect();
+    let mut look_up =
+        |row: &[Vec<u8>], i: usize| c.lookup2(x[1], x[0], |a, b| row[(4 * a + b) as usize][i].into());
+    let rows: Vec<Vec<_>> =
+        table.chunks(16).map(|row| (0..width).map(|i| look_up(row, i)).collect()).collect();
+    by_one_hot(c, &bits, &rows.iter().map(Vec::as_slice).collect::<Vec<_>>(), width)
+}

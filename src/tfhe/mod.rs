@@ -1,0 +1,54 @@
+//! Encrypted integers and booleans, by TFHE.
+//!
+//! A [`ClientKey`] encrypts and decrypts. Its [`ServerKey`] lets an [`Evaluator`] compute without seeing
+//! anything. Operators on [`Fhe`] values only record; [`Evaluator::compute`] then runs what is needed, with
+//! all independent work side by side.
+//!
+//! ```
+//! use lockstep_fhe::Device;
+//! use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
+//!
+//! let client = ClientKey::generate(&Params::CLASSIC);
+//! let server = Evaluator::new(&client.server_key(), &Device::auto()?)?;
+//! let balance = server.load(&client.encrypt(90u8))?;
+//! let amount = server.load(&client.encrypt(25u8))?;
+//!
+//! let covered = balance.ge(&amount);
+//! let balance = &balance - covered.select(&amount, 0);
+//!
+//! let (covered, balance) = server.compute((&covered, &balance))?;
+//! assert_eq!((client.decrypt(&covered)?, client.decrypt(&balance)?), (true, 65));
+//! # Ok::<(), lockstep_fhe::Error>(())
+//! ```
+
+mod ciphertext;
+mod circuit;
+mod client_key;
+pub(crate) mod engine;
+mod evaluator;
+mod fhe;
+mod integer;
+mod params;
+mod plain;
+pub(crate) mod radix;
+mod random;
+mod server_key;
+
+pub use ciphertext::Ciphertext;
+pub use circuit::Plan;
+pub use client_key::ClientKey;
+pub use engine::{Cost, Progress};
+pub use ethnum::{I256, U256};
+pub use evaluator::{Evaluator, Outputs};
+pub use fhe::{Amount, Fhe, Operand};
+pub use params::Params;
+pub use plain::{Integer, Plain, Unsigned};
+pub use server_key::ServerKey;
+
+/// This module's part of [`crate::unstable`].
+pub(crate) mod hidden {
+    pub use super::ciphertext::Encrypted;
+    pub use super::client_key::{decrypt, encrypt, secret_bits};
+    pub use super::params::{INSECURE_CLASSIC, INSECURE_MULTI_BIT};
+    pub use super::server_key::{host_key, server_key_with_progress};
+}

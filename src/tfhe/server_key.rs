@@ -1,0 +1,119 @@
+//! The public key that computes, and its generation. Signs and orders follow TFHE-rs.
+//!
+//! Masks come from a seed that may be made public, and messages go only in bodies.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lockstep_reference::cpu::{Level, SecretFactor, Workers};
+use lockstep_reference::tfhe::{GGSW, GROUP, HostKey, Kind, N, SUBSETS, Shape};
+use rayon::prelude::*;
+
+use super::ciphertext::KeyId;
+use super::client_key::{Secrets, encrypt_lwe};
+use super::params::{GLWE_NOISE, LWE_NOISE};
+use super::{ClientKey, Params, Progress};
+use crate::{Error, Result};
+
+/// What an [`Evaluator`](super::Evaluator) needs to compute. It cannot decrypt. Clones share their memory.
+#[derive(Clone)]
+pub struct ServerKey {
+    params: Params,
+    pub(super) made: Result<(KeyId, Arc<HostKey>)>,
+}
+
+impl ServerKey {
+    /// The key's parameters.
+    pub fn params(&self) -> &Params {
+        &self.params
+    }
+}
+
+impl fmt::Debug for ServerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerKey").field("params", &self.params).finish_non_exhaustive()
+    }
+}
+
+/// The key as a backend takes it.
+pub fn host_key(key: &ServerKey) -> Result<Arc<HostKey>> {
+    key.made.clone().map(|(_, host)| host)
+}
+
+/// [`ClientKey::server_key`], with a report after each part of the key.
+pub fn server_key_with_progress(client: &ClientKey, report: &(dyn Fn(Progress) + Sync)) -> ServerKey {
+    let make = |secrets: &Secrets| {
+        let (shape, done) = (client.params.shape(), AtomicUsize::new(0));
+        let total = N + shape.entries();
+        let step = || report(Progress { done: done.fetch_add(1, Ordering::Relaxed) + 1, total });
+        let mut keyswitch = zeros(shape.keyswitch_rows() * shape.small())?;
+        let (mut bootstrap, level) = (zeros(shape.entries() * GGSW)?, Level::detect()?);
+        Workers::new(0)?.run(|| {
+            fill_keyswitch(shape, secrets, &mut keyswitch, &step);
+            fill_bootstrap(shape, secrets, level, &mut bootstrap, &step);
+            Ok(())
+        })?;
+        Ok((secrets.id, Arc::new(HostKey::new(shape, keyswitch, bootstrap)?)))
+    };
+    ServerKey {
+        params: client.params,
+        made: client.secrets.as_ref().ok_or(Error::NoRandomness).and_then(make),
+    }
+}
+
+fn zeros(count: usize) -> Result<Vec<u64>> {
+    let mut words = Vec::new();
+    (words.try_reserve_exact(count)).map_err(|_| {
+        Error::OutOfMemory(format!("the host has no room for {} bytes of a server key", 8 * count))
+    })?;
+    words.resize(count, 0);
+    Ok(words)
+}
+
+/// Encrypts each bit of the large key under the small one, at the weight of each digit.
+fn fill_keyswitch(shape: Shape, secrets: &Secrets, key: &mut [u64], step: &(impl Fn() + Sync)) {
+    let [masks, noise] =
+        ["keyswitch masks", "keyswitch noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
+    let digits = shape.kind.keyswitch();
+    key.par_chunks_mut(digits.levels * shape.small()).enumerate().for_each(|(i, rows)| {
+        let (mut masks, mut noise) = (masks.stream(i), noise.stream(i));
+        for (row, level) in rows.chunks_mut(shape.small()).zip((1..=digits.levels as u32).rev()) {
+            let message = secrets.large[i] << (64 - digits.bits * level);
+            encrypt_lwe(&secrets.small, &mut masks, message.wrapping_add(noise.noise(LWE_NOISE)), row);
+        }
+        step();
+    });
+}
+
+/// The bit that an entry of the bootstrap key encrypts. For multi-bit, it says whether the step's bits are
+/// those of the entry's subset.
+fn entry_bit(kind: Kind, small: &[u64], entry: usize) -> u64 {
+    match kind {
+        Kind::Classic => small[entry],
+        Kind::MultiBit => (small[entry / SUBSETS * GROUP..][..GROUP].iter().rev().enumerate())
+            .fold(1, |all, (i, bit)| all & !(bit ^ (entry >> i) as u64)),
+    }
+}
+
+/// Encrypts each entry's bit m as a GGSW ciphertext, whose rows hold −m·s and m at the digit's weight.
+fn fill_bootstrap(shape: Shape, secrets: &Secrets, level: Level, key: &mut [u64], step: &(impl Fn() + Sync)) {
+    let [masks, noise] =
+        ["bootstrap masks", "bootstrap noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
+    let secret = &secrets.large.as_chunks::<N>().0[0];
+    let factor = SecretFactor::new(level, secret);
+    key.as_chunks_mut::<N>().0.as_chunks_mut::<4>().0.par_iter_mut().enumerate().for_each(|(entry, ggsw)| {
+        let (mut masks, mut noise) = (masks.stream(entry), noise.stream(entry));
+        let message = entry_bit(shape.kind, &secrets.small, entry) << (64 - shape.kind.digit_bits());
+        for [mask, body] in ggsw.as_chunks_mut().0 {
+            masks.fill(mask);
+            body.fill_with(|| noise.noise(GLWE_NOISE));
+            factor.add_product(mask, body);
+        }
+        for (word, bit) in ggsw[1].iter_mut().zip(secret) {
+            *word = word.wrapping_sub(message.wrapping_mul(*bit));
+        }
+        ggsw[3][0] = ggsw[3][0].wrapping_add(message);
+        step();
+    });
+}
