@@ -16,7 +16,7 @@ INLINE double2 root(global const double2 *restrict roots, uint k) {
 }
 
 // A work-item keeps one point of one row of a step's key in registers, and walks over the ciphertexts.
-// The first dimension counts steps, rows and points; groups along the second share the ciphertexts.
+// The first dimension counts steps, rows and points; groups along the second take at most WALK ciphertexts each.
 kernel ITEMS_IN_GROUP(BUNDLE_ITEMS)
 void bundle(global const uint *restrict from, global const double2 *restrict key,
             global const double2 *restrict roots, global double2 *restrict bundles,
@@ -25,17 +25,22 @@ void bundle(global const uint *restrict from, global const double2 *restrict key
   const uint row = index / POINTS % 2, point = index % POINTS;
   const uint at = row * 2 * POINTS + place(point), own_exponent = exponent(point);
   key += (first_step + own_step) * SUBSETS * 4 * POINTS + at;
-  from += (size_t)first * (dimension + 1) + (first_step + own_step) * GROUP;
+  const uint begin = count * get_group_id(1) / get_num_groups(1);
+  const uint walk = count * (get_group_id(1) + 1) / get_num_groups(1) - begin;
+  from += (size_t)(first + begin) * (dimension + 1) + (first_step + own_step) * GROUP;
+  bundles += ((size_t)begin * steps + own_step) * 4 * POINTS + at;
 
   double2 entries[SUBSETS][2];
   UNROLL for (int subset = 0; subset < SUBSETS; subset++)
     UNROLL for (int p = 0; p < 2; p++) entries[subset][p] = key[(subset * 4 + p) * POINTS];
 
-  const uint stride = get_num_groups(1);
-  uint4 next = vload4(0, from + get_group_id(1) * (dimension + 1));
-  for (uint c = get_group_id(1); c < count; c += stride) {
-    const uint4 mask = next;
-    next = vload4(0, from + min(c + stride, count - 1) * (dimension + 1));
+  // Read from global memory inside the loop, these would hold up every root behind them.
+  local uint4 masks[WALK];
+  for (uint c = get_local_id(0); c < walk; c += BUNDLE_ITEMS) masks[c] = vload4(0, from + c * (dimension + 1));
+  SYNC();
+
+  for (uint c = 0; c < walk; c++) {
+    const uint4 mask = masks[c];
     double2 sums[2] = {entries[0][0], entries[0][1]};
     UNROLL for (int subset = 1; subset < SUBSETS; subset++) {
       const uint word = (subset & 8 ? mask.s0 : 0) + (subset & 4 ? mask.s1 : 0) + (subset & 2 ? mask.s2 : 0) +
@@ -43,6 +48,7 @@ void bundle(global const uint *restrict from, global const double2 *restrict key
       const double2 w = root(roots, power(word) * own_exponent);
       UNROLL for (int p = 0; p < 2; p++) sums[p] = mul_add(w, entries[subset][p], sums[p]);
     }
-    UNROLL for (int p = 0; p < 2; p++) bundles[((size_t)c * steps + own_step) * 4 * POINTS + at + p * POINTS] = sums[p];
+    UNROLL for (int p = 0; p < 2; p++) bundles[p * POINTS] = sums[p];
+    bundles += steps * 4 * POINTS;
   }
 }

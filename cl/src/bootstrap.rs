@@ -15,7 +15,7 @@ use crate::queue::{Buffer, Queue, Scratch};
 /// Work-items in a group of the bundle kernel, and of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
 /// The most ciphertexts that a work-item of the bundle kernel walks over.
-const WALK: usize = 200;
+pub(crate) const WALK: usize = 200;
 /// Words in a GGSW ciphertext's spectra.
 const ENTRY: usize = 2 * GGSW;
 /// Polynomials that are transformed and uploaded at a time, which bounds the host's memory.

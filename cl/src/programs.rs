@@ -75,7 +75,11 @@ impl Program {
                 ("RUN", keyswitch::RUN),
             ],
             Self::Bundle => {
-                vec![("DIGIT_BITS", Kind::MultiBit.digit_bits() as usize), ("BUNDLE_ITEMS", bootstrap::ITEMS)]
+                vec![
+                    ("DIGIT_BITS", Kind::MultiBit.digit_bits() as usize),
+                    ("BUNDLE_ITEMS", bootstrap::ITEMS),
+                    ("WALK", bootstrap::WALK),
+                ]
             }
             Self::Rotation(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),

@@ -1,0 +1,51 @@
+//! Compiled programs on disk: they are reused, and no state of the cache changes a result.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lockstep_cl::{OpenCl, Options, devices};
+use lockstep_reference::Memory;
+use lockstep_reference::tfhe::{Sum, Tfhe};
+
+/// Opens a device with this cache, and checks one kernel's result.
+fn compute_with(cache: &Path) {
+    let device =
+        OpenCl::open(&devices().unwrap()[0], Options { cache: Some(cache.into()), ..Options::default() })
+            .unwrap();
+    let [mut from, mut to] = [(); 2].map(|()| device.alloc(1, 2).unwrap());
+    let mut words = [5, 6];
+    device.write(&mut from, 0, &words).unwrap();
+    device.combine(&from, &[Sum { rows: [0; 5], weights: [3, 0, 0, 0, 0], constant: 100 }], &mut to).unwrap();
+    device.read(&to, 0, &mut words).unwrap();
+    assert_eq!(words, [15, 118]);
+}
+
+fn only_file(folder: &Path) -> PathBuf {
+    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(files.len(), 1);
+    files[0].clone()
+}
+
+#[test]
+fn a_whole_file_is_reused_and_a_damaged_one_is_rebuilt() {
+    let folder = tempfile::tempdir().unwrap();
+    compute_with(folder.path());
+    let file = only_file(folder.path());
+    let (whole, written) = (fs::read(&file).unwrap(), file.metadata().unwrap().modified().unwrap());
+    compute_with(folder.path());
+    assert_eq!(file.metadata().unwrap().modified().unwrap(), written);
+
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [&[], &whole[..whole.len() / 2], &flipped] {
+        fs::write(&file, damaged).unwrap();
+        compute_with(folder.path());
+        assert_ne!(fs::read(only_file(folder.path())).unwrap(), damaged);
+    }
+}
+
+#[test]
+fn an_unwritable_cache_costs_only_a_rebuild() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    compute_with(&file.path().join("a folder inside a file"));
+}

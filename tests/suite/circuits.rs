@@ -1,0 +1,298 @@
+//! Every operation in the simulator, against the oracle, under both plans.
+
+use lockstep_fhe::tfhe::Plan;
+use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Role, Type};
+use rayon::prelude::*;
+
+use crate::common::{Numbers, PLANS, size, ty};
+use crate::oracle::integers::{divides, expected, wrap};
+
+/// An operand in every input of the simulator.
+#[derive(Clone)]
+enum Operand {
+    Encrypted(Type, Vec<BigInt>),
+    Clear(Type, BigInt),
+    Trivial(Type, BigInt),
+    /// The same value as the first operand.
+    Again,
+}
+use Operand::*;
+
+/// The simulator's refusal of too much noise, or of a value out of range, is an error here too.
+fn check(operation: Operation, ty: Type, operands: &[Operand]) {
+    let lengths = operands
+        .iter()
+        .filter_map(|operand| if let Encrypted(_, values) = operand { Some(values.len()) } else { None });
+    let inputs = lengths.max().unwrap_or(1);
+    let input = |i: usize| -> Vec<BigInt> {
+        let value = |operand: &Operand| match if matches!(operand, Again) { &operands[0] } else { operand } {
+            Encrypted(_, values) => values[i].clone(),
+            Clear(_, value) | Trivial(_, value) => value.clone(),
+            Again => unreachable!(),
+        };
+        operands.iter().map(value).collect()
+    };
+    let wanted: Vec<_> = (0..inputs).map(|i| expected(operation, ty, &input(i))).collect();
+    for plan in PLANS {
+        let engine = Engine::simulator(plan, inputs);
+        let mut loaded: Vec<Radix> = Vec::new();
+        for operand in operands {
+            loaded.push(match operand {
+                Encrypted(ty, values) => engine.assume(*ty, values).unwrap(),
+                Clear(ty, value) => Radix::clear(*ty, value),
+                Trivial(ty, value) => Radix::trivial(*ty, value),
+                Again => loaded[0].clone(),
+            });
+        }
+        let results = operation.apply(ty, &loaded.iter().collect::<Vec<_>>());
+        if divides(operation) && matches!(&operands[1], Clear(_, divisor) if *divisor == BigInt::ZERO) {
+            let error = engine.evaluate(&results, None).unwrap_err().to_string();
+            assert_eq!(error, format!("`{}`: the clear divisor is zero", operation.name()));
+            continue;
+        }
+        for (k, result) in results.iter().enumerate() {
+            let found = engine
+                .reveal(result)
+                .unwrap_or_else(|error| panic!("{plan:?} {ty} {operation:?} {:?}: {error}", input(0)));
+            for (i, found) in found.iter().enumerate() {
+                assert_eq!(*found, wanted[i][k], "{plan:?} {ty} {operation:?} {:?}, result {k}", input(i));
+            }
+        }
+    }
+}
+
+fn all_values(ty: Type) -> Vec<BigInt> {
+    (0..1u32 << ty.bits()).map(|value| wrap(ty, value.into())).collect()
+}
+
+fn operand_types(operation: Operation, ty: Type) -> Vec<Type> {
+    let count = match operation {
+        Operation::Sum => 2,
+        Operation::Get => 2,
+        _ => operation.roles().len(),
+    };
+    let of = |role| match role {
+        Role::Condition => Type::BOOL,
+        Role::Amount => ty.unsigned(),
+        _ => ty,
+    };
+    operation.roles_of(count).unwrap().map(of).collect()
+}
+
+/// Encrypted operands that run through every combination of values.
+fn all_combinations(types: &[Type]) -> Vec<Operand> {
+    let (total, mut stride) = (1usize << types.iter().map(|ty| ty.bits()).sum::<usize>(), 1);
+    let operand = |&ty: &Type| {
+        let values = all_values(ty);
+        let column = (0..total).map(|i| values[i / stride % values.len()].clone()).collect();
+        stride *= values.len();
+        Encrypted(ty, column)
+    };
+    types.iter().map(operand).collect()
+}
+
+/// All values of all operands: all encrypted, each in turn clear or trivial, and one value on both sides.
+fn exhaust(ty: Type) {
+    let casts = ["u2", "i4", "u8", "i10", "u64"].map(|to| Operation::Cast(crate::common::ty(to)));
+    Operation::ALL.par_iter().chain(&casts).for_each(|&operation| {
+        let types = operand_types(operation, ty);
+        check(operation, ty, &all_combinations(&types));
+        for fixed in 0..types.len() {
+            let others = all_combinations(&[&types[..fixed], &types[fixed + 1..]].concat());
+            for (value, form) in all_values(types[fixed])
+                .iter()
+                .flat_map(|value| [(value, Clear as fn(_, _) -> _), (value, Trivial)])
+            {
+                let constant = form(types[fixed], value.clone());
+                check(operation, ty, &[&others[..fixed], &[constant], &others[fixed..]].concat());
+            }
+        }
+        if types == [ty, ty] {
+            check(operation, ty, &[Encrypted(ty, all_values(ty)), Again]);
+        }
+    });
+}
+
+#[test]
+fn all_unsigned_8_bit_pairs_in_every_form() {
+    exhaust(ty("u8"));
+}
+
+#[test]
+fn all_signed_8_bit_pairs_in_every_form() {
+    exhaust(ty("i8"));
+}
+
+#[test]
+fn all_values_of_widths_2_to_6_in_every_form() {
+    ["u2", "i2", "u4", "i4", "u6", "i6"].map(ty).into_iter().for_each(exhaust);
+}
+
+#[test]
+fn operations_on_constants_alone_fold() {
+    for (ty, &operation) in
+        [ty("u4"), ty("i4")].into_iter().flat_map(|ty| Operation::ALL.iter().map(move |op| (ty, op)))
+    {
+        let (types, mut numbers) = (operand_types(operation, ty), Numbers::new(5));
+        for _ in 0..200 {
+            check(operation, ty, &types.iter().map(|&ty| Trivial(ty, numbers.edge(ty))).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn the_logic_of_bool() {
+    use Operation::*;
+    for operation in
+        [And, Or, Xor, Not, Eq, Ne, Lt, Le, Gt, Ge, Min, Max, Select, Cast(ty("i2")), Cast(ty("u16"))]
+    {
+        let types = operand_types(operation, Type::BOOL);
+        check(operation, Type::BOOL, &all_combinations(&types));
+        for value in all_values(Type::BOOL) {
+            check(
+                operation,
+                Type::BOOL,
+                &[all_combinations(&types[1..]), vec![Clear(Type::BOOL, value)]].concat(),
+            );
+        }
+    }
+}
+
+/// Circuits whose size grows with the square of the width take most of the time. Past 128 bits, the quick
+/// run gives each width one of them, in turn.
+#[test]
+fn edge_values_at_every_even_width() {
+    use Operation::*;
+    let square = [Mul, OverflowingMul, CheckedDivRem];
+    (1..257u32)
+        .into_par_iter()
+        .with_max_len(1)
+        .flat_map_iter(|digits| ['u', 'i'].map(|sign| (u64::from(digits), sign)))
+        .for_each(|(digits, sign)| {
+            let (ty, mut numbers) = (ty(&format!("{sign}{}", 2 * digits)), Numbers::new(digits));
+            let cast = Cast(crate::common::ty(&format!("i{}", 2 + 2 * numbers.below(256))));
+            for &operation in Operation::ALL.iter().chain([&cast]) {
+                let turn = square
+                    .iter()
+                    .position(|&heavy| heavy == operation)
+                    .map(|i| 2 * i as u64 + u64::from(sign == 'i'));
+                let covered =
+                    matches!(operation, Div | Rem | DivRem) || turn.is_some_and(|turn| turn != digits % 6);
+                if digits > size(64, 256) && covered {
+                    continue;
+                }
+                let types = operand_types(operation, ty);
+                let mut operands: Vec<_> = types
+                    .iter()
+                    .map(|&ty| Encrypted(ty, (0..48).map(|_| numbers.edge(ty)).collect()))
+                    .collect();
+                check(operation, ty, &operands);
+                if types == [ty, ty] && digits <= size(40, 256) {
+                    check(operation, ty, &[operands[0].clone(), Again]);
+                }
+                let fixed = if numbers.below(4) == 0 { 0 } else { types.len() - 1 };
+                operands[fixed] = Clear(types[fixed], numbers.edge(types[fixed]));
+                check(operation, ty, &operands);
+            }
+        });
+}
+
+/// A carry or a borrow that starts at each bit and runs to each other one takes every path of the trees.
+#[test]
+fn carries_run_from_every_bit_to_every_other() {
+    for ty in ["u12", "i22", "u44", "i46", "u64", "i76", "u78", "u172", "i174"].map(ty) {
+        let runs = (0..ty.bits()).flat_map(|end| (0..=end).map(move |start| (start, end)));
+        let power = |bit: usize| BigInt::from(1) << bit;
+        let (ones, first): (Vec<_>, Vec<_>) = runs
+            .map(|(start, end)| (wrap(ty, power(end) * 2 - power(start)), wrap(ty, power(start))))
+            .unzip();
+        let next = ones.iter().zip(&first).map(|(a, b)| wrap(ty, a + b)).collect();
+        let [ones, first, next] = [ones, first, next].map(|values| Encrypted(ty, values));
+        check(Operation::OverflowingAdd, ty, &[ones.clone(), first.clone()]);
+        check(Operation::Add, ty, &[ones.clone(), first.clone()]);
+        check(Operation::Sub, ty, &[next.clone(), first]);
+        check(Operation::Lt, ty, &[ones, next]);
+    }
+}
+
+#[test]
+fn amounts_of_any_unsigned_type_count_whole() {
+    let mut numbers = Numbers::new(6);
+    for (value, amount) in ["u2", "i6", "u10", "i16", "u64", "i100", "u256"]
+        .into_iter()
+        .flat_map(|v| ["u2", "u4", "u6", "u8", "u130"].map(|a| (v, a)))
+    {
+        let (value, amount) = (ty(value), ty(amount));
+        let amounts: Vec<_> =
+            (0..512).map(|i| if i < 256 { wrap(amount, i.into()) } else { numbers.edge(amount) }).collect();
+        let values = Encrypted(value, (0..512).map(|_| numbers.edge(value)).collect());
+        for operation in [Operation::Shl, Operation::Shr, Operation::Rotl, Operation::Rotr] {
+            check(operation, value, &[values.clone(), Encrypted(amount, amounts.clone())]);
+            check(operation, value, &[values.clone(), Clear(amount, numbers.edge(amount))]);
+        }
+    }
+}
+
+#[test]
+fn long_sums_and_slices() {
+    let mut numbers = Numbers::new(7);
+    for (ty, count) in ["u2", "i8", "u64"]
+        .map(ty)
+        .into_iter()
+        .flat_map(|ty| [0, 1, 3, 4, 5, 16, 17, 70, 300].map(|count| (ty, count)))
+    {
+        let mut operand = |i: usize| match i % 7 {
+            3 => Clear(ty, numbers.edge(ty)),
+            _ => Encrypted(
+                ty,
+                (0..320)
+                    .map(|input| if input == 0 { wrap(ty, (-1).into()) } else { numbers.edge(ty) })
+                    .collect(),
+            ),
+        };
+        let values: Vec<_> = (0..count).map(&mut operand).collect();
+        check(Operation::Sum, ty, &[vec![operand(0), Again, Again], values.clone()].concat());
+        for index in ["u2", "u4", "u8", "u32"].map(crate::common::ty) {
+            let indices = Encrypted(
+                index,
+                (0..320)
+                    .map(|i| wrap(index, if i < 310 { i.into() } else { BigInt::from(i) << 20 }))
+                    .collect(),
+            );
+            check(Operation::Get, ty, &[vec![indices], values.clone()].concat());
+        }
+    }
+}
+
+#[test]
+fn any_table_on_all_8_bit_values() {
+    let mut numbers = Numbers::new(8);
+    for (to, plan) in
+        [Type::BOOL, ty("u8"), ty("i32")].into_iter().flat_map(|to| PLANS.map(|plan| (to, plan)))
+    {
+        let table: Vec<_> = (0..256).map(|i| if i < 40 { BigInt::ZERO } else { numbers.edge(to) }).collect();
+        let digits: Vec<_> = table.iter().map(|entry| to.to_digits(entry).unwrap()).collect();
+        let engine = Engine::simulator(plan, 256);
+        let x = engine.assume(ty("i8"), &all_values(ty("i8"))).unwrap();
+        assert_eq!(engine.reveal(&x.map(to, &digits)).unwrap(), table);
+    }
+}
+
+/// Results feed further operations with their carries pending, and with narrow or shared blocks.
+#[test]
+fn random_programs_agree_with_plain_integers() {
+    (0..size(1500, 30_000)).into_par_iter().for_each(|seed| {
+        let bytes: Vec<u8> = Numbers::new(seed).words(400).into_iter().map(|word| word as u8).collect();
+        assert!(crate::oracle::program::run(&bytes) > 0);
+    });
+}
+
+#[test]
+fn a_clear_operand_that_does_not_fit_spoils_only_what_uses_it() {
+    let (engine, byte) = (Engine::simulator(Plan::Lean, 1), ty("u8"));
+    let x = engine.assume(byte, &[7.into()]).unwrap();
+    let spoilt = &Operation::Mul.apply(byte, &[&x, &Radix::clear(byte, &256.into())])[0];
+    let error = engine.reveal(&Operation::Add.apply(byte, &[spoilt, &x])[0]).unwrap_err();
+    assert_eq!(error.to_string(), "`mul`: 256 does not fit u8, which holds 0 to 255");
+    assert_eq!(engine.reveal(&Operation::Add.apply(byte, &[&x, &x])[0]).unwrap(), [14.into()]);
+}

@@ -1,0 +1,70 @@
+//! Every backend, variant, vector level and thread count against the CPU, bit for bit.
+
+use std::sync::LazyLock;
+
+use lockstep_cl::{OpenCl, Options, Variant, devices};
+use lockstep_fhe::Device;
+use lockstep_fhe::unstable::{Sample, backend, selftest};
+use lockstep_reference::Backend;
+use lockstep_reference::cpu::{Cpu, Level};
+use lockstep_reference::tfhe::{Kind, Shape};
+use quickcheck::{Gen, QuickCheck};
+
+use crate::common::{CPU, on_every_backend, size};
+
+on_every_backend!(passes_its_selftest);
+
+fn passes_its_selftest(device: &Device) {
+    let mut checks = Vec::new();
+    selftest(device, |check| checks.push(check)).unwrap();
+    assert!(checks.len() >= 19 && checks.iter().all(|check| check.failure.is_none()), "{checks:#?}");
+}
+
+fn agree(backends: &[Box<dyn Backend>], multi_bit: bool, steps: u8, batch: u8, seed: u64) -> bool {
+    let (kind, bits) = if multi_bit { (Kind::MultiBit, 4) } else { (Kind::Classic, 1) };
+    // Up to 18 steps pass two of the CPU's runs of bundles, and 40 ciphertexts its largest groups.
+    let shape = Shape { kind, dimension: bits * (1 + usize::from(steps) % 18) };
+    let batch = if batch < 64 { 1 + batch % 3 } else { 1 + batch % 40 };
+    let (key, sample) = (Sample::key(shape, seed).unwrap(), Sample::new(shape, batch.into(), seed));
+    let run = |backend: &dyn Backend| sample.run(backend, &backend.load_key(&key).unwrap()).unwrap();
+    let expected = run(&**backend(&CPU));
+    backends.iter().all(|backend| run(&**backend) == expected)
+}
+
+fn check(property: fn(bool, u8, u8, u64) -> bool) {
+    QuickCheck::new().rng(Gen::from_size_and_seed(255, 7)).tests(size(12, 100)).quickcheck(property);
+}
+
+#[test]
+fn every_vector_level_and_thread_count_gives_the_same_bytes() {
+    static CPUS: LazyLock<Vec<Box<dyn Backend>>> = LazyLock::new(|| {
+        let on_threads = |level| [1, 2, 5].map(|threads| Box::new(Cpu::with(level, threads).unwrap()) as _);
+        Level::available().into_iter().flat_map(on_threads).collect()
+    });
+    check(|multi_bit, steps, batch, seed| agree(&CPUS, multi_bit, steps, batch, seed));
+}
+
+#[test]
+fn every_opencl_variant_gives_the_cpus_bytes() {
+    static VARIANTS: LazyLock<Vec<Box<dyn Backend>>> = LazyLock::new(|| {
+        let device = devices().unwrap().iter().min_by_key(|device| !device.gpu).unwrap();
+        let variants = [(None, 1 << 20), (Some(Variant::Latency), 0), (Some(Variant::Throughput), 1 << 30)];
+        let open = |(variant, bundle_bytes)| {
+            OpenCl::open(device, Options { variant, bundle_bytes, ..Options::default() })
+        };
+        variants.map(|variant| Box::new(open(variant).unwrap()) as _).into()
+    });
+    check(|multi_bit, steps, batch, seed| agree(&VARIANTS, multi_bit, steps, batch, seed));
+}
+
+/// The keyswitch cuts its launches at 256 ciphertexts for each compute unit.
+#[test]
+fn opencl_agrees_on_both_sides_of_its_longest_launch() {
+    let (opencl, shape) = (&**backend(&crate::common::OPENCL), Shape { kind: Kind::Classic, dimension: 1 });
+    let key = Sample::key(shape, 4).unwrap();
+    for batch in [0, 1].map(|more| 256 * opencl.lanes(shape.kind) + more) {
+        let sample = Sample::new(shape, batch, 4);
+        let run = |backend: &dyn Backend| sample.run(backend, &backend.load_key(&key).unwrap()).unwrap();
+        assert!(run(opencl) == run(&**backend(&CPU)), "batch {batch}");
+    }
+}

@@ -1,0 +1,85 @@
+//! Real ciphertexts through whole circuits, on both backends.
+
+use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
+use lockstep_fhe::unstable::{
+    BigInt, Encrypted, Engine, INSECURE_CLASSIC, INSECURE_MULTI_BIT, Operation, Role, Type, decrypt, encrypt,
+};
+use lockstep_fhe::{Device, Result};
+
+use crate::common::{CPU, Numbers, on_every_backend, ty};
+use crate::oracle::integers::expected;
+
+on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_sets_divide_with_known_bytes);
+
+/// A change to the floating-point graph, the key generation or a circuit changes these digests, and no other
+/// change may: another machine must give the same.
+fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
+    let known = [
+        (INSECURE_CLASSIC, "e38746ed5f4867d51ed943ff18af222d52efe0a0bc1c9b890827333b31fbac1d"),
+        (INSECURE_MULTI_BIT, "cfa6df92f68c09b78254fd97737f19dae627ac4c56670eb6451aa693c8226658"),
+    ];
+    let digests = known.map(|(params, _)| {
+        let client = ClientKey::insecure_from_seed(&params, 1);
+        let engine = Engine::new(&client.server_key(), device, params.default_plan()).unwrap();
+        let (mut numbers, mut results, mut wanted) = (Numbers::new(9), Vec::new(), Vec::new());
+        for (ty, &operation) in
+            [ty("u6"), ty("i8")].into_iter().flat_map(|ty| Operation::ALL.iter().map(move |op| (ty, op)))
+        {
+            let count = operation.roles().len()
+                + 2 * usize::from(matches!(operation, Operation::Sum | Operation::Get));
+            let types = operation.roles_of(count).unwrap().map(|role| match role {
+                Role::Condition => Type::BOOL,
+                Role::Amount => crate::common::ty("u2"),
+                _ => ty,
+            });
+            let (values, operands): (Vec<BigInt>, Vec<_>) = types
+                .map(|ty| {
+                    let value = numbers.edge(ty);
+                    let loaded = engine.load(&encrypt(&client, ty, ty.to_digits(&value).unwrap())).unwrap();
+                    (value, loaded)
+                })
+                .unzip();
+            results.extend(operation.apply(ty, &operands.iter().collect::<Vec<_>>()));
+            wanted.extend(expected(operation, ty, &values));
+        }
+        let results = engine.compute(&results).unwrap();
+        let found: Vec<_> =
+            results.iter().map(|result| result.ty.from_digits(&decrypt(&client, result).unwrap())).collect();
+        assert_eq!(found, wanted);
+        Encrypted::digest(&results).to_string()
+    });
+    assert_eq!(digests, known.map(|known| known.1));
+}
+
+fn the_real_sets_divide_with_known_bytes(device: &Device) {
+    let known = [
+        (Params::CLASSIC, "9a7ef249bac059e6deb86a499478251a3f82405a4d171cbc59f8943f51f7c399"),
+        (Params::MULTI_BIT, "e99fa38de02cdaadd2a7f0626bf8600653109f093687967cd2aaa0ffc39cd341"),
+    ];
+    let digests = known.map(|(params, _)| {
+        let client = ClientKey::insecure_from_seed(&params, 1);
+        let (engine, ty) =
+            (Engine::new(&client.server_key(), device, params.default_plan()).unwrap(), ty("i4"));
+        let [a, b] = [-7, 2]
+            .map(|value| engine.load(&encrypt(&client, ty, ty.to_digits(&value.into()).unwrap())).unwrap());
+        let results = engine.compute(&Operation::DivRem.apply(ty, &[&a, &b])).unwrap();
+        let found: Vec<_> =
+            results.iter().map(|result| ty.from_digits(&decrypt(&client, result).unwrap())).collect();
+        assert_eq!(found, [(-3).into(), (-1).into()]);
+        Encrypted::digest(&results).to_string()
+    });
+    assert_eq!(digests, known.map(|known| known.1));
+}
+
+#[test]
+fn a_result_can_be_loaded_and_computed_on_again() -> Result<()> {
+    let client = ClientKey::generate(&INSECURE_MULTI_BIT);
+    let (key, mut value) = (client.server_key(), client.encrypt(3i16));
+    for _ in 0..3 {
+        let server = Evaluator::new(&key, &CPU)?;
+        let loaded = server.load(&value)?;
+        value = server.compute(!(&loaded * &loaded))?;
+    }
+    assert_eq!(client.decrypt(&value)?, -10202);
+    Ok(())
+}

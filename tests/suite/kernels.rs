@@ -1,0 +1,138 @@
+//! Each backend's kernels against exact oracles, and their refusal of bad arguments.
+
+use std::sync::Arc;
+
+use lockstep_fhe::Device;
+use lockstep_fhe::unstable::{Sample, backend, known_answer};
+use lockstep_reference::cpu::{Level, SecretFactor};
+use lockstep_reference::tfhe::{GGSW, HostKey, Kind, LARGE, Lookup, N, Shape, Sum};
+use lockstep_reference::{Fault, Result};
+
+use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
+use crate::oracle::torus;
+
+on_every_backend! {
+    gives_the_known_answers,
+    combines_and_keyswitches_exactly,
+    bootstraps_exactly_with_a_small_key,
+    one_product_is_close_to_the_schoolbook_one,
+    refuses_bad_arguments,
+}
+
+const SHAPES: [Shape; 2] =
+    [Shape { kind: Kind::Classic, dimension: 5 }, Shape { kind: Kind::MultiBit, dimension: 12 }];
+
+fn run(device: &Device, key: &Arc<HostKey>, sample: &Sample) -> [Vec<u32>; 3] {
+    let backend = &**backend(device);
+    sample.run(backend, &backend.load_key(key).unwrap()).unwrap()
+}
+
+fn gives_the_known_answers(device: &Device) {
+    assert_eq!(known_answer(&**backend(device)), Ok(()));
+}
+
+fn combines_and_keyswitches_exactly(device: &Device) {
+    for shape in SHAPES {
+        let (key, mut sample) = (Sample::key(shape, 1).unwrap(), Sample::new(shape, 3, 1));
+        let edges =
+            [0, 1 << 31, u32::MAX, (1 << 31) - 1, 1 << 15, 1 << 16, 0x8888_8000, 0x7777_8000, 0x4925_0000];
+        sample.large[..edges.len()].copy_from_slice(&edges);
+        let [combined, switched, _] = run(device, &key, &sample);
+        for (sum, found) in sample.sums.iter().zip(combined.chunks(LARGE)) {
+            let term = |t: usize, i: usize| {
+                i64::from(sum.weights[t]) * i64::from(sample.large[sum.rows[t] as usize * LARGE + i])
+            };
+            let word = |i: usize| {
+                ((0..5).map(|t| term(t, i)).sum::<i64>() + i64::from(sum.constant) * i64::from(i == N)) as u32
+            };
+            assert_eq!(found, (0..LARGE).map(word).collect::<Vec<_>>());
+        }
+        assert_eq!(
+            switched,
+            sample.large.chunks(LARGE).flat_map(|row| torus::keyswitch(&key, row)).collect::<Vec<_>>()
+        );
+    }
+}
+
+/// The distance, in 32-bit words, of each result from the oracle's, for a key whose words `word` makes.
+fn bootstrap_errors(device: &Device, shape: Shape, word: impl Fn(i64) -> i64) -> Vec<f64> {
+    let words = Numbers::new(2).words(shape.entries() * GGSW).into_iter().map(|x| word(x as i64) as u64);
+    let key = Arc::new(
+        HostKey::new(shape, vec![0; shape.keyswitch_rows() * shape.small()], words.collect()).unwrap(),
+    );
+    let mut sample = Sample::new(shape, 2, 2);
+    // A power of zero, and a table entry that is a tie for the first digit.
+    sample.small[0] = 0;
+    sample.lookups[0].table[3] = 0x1234_5600;
+    let [.., found] = run(device, &key, &sample);
+    let rows = sample.small.chunks(shape.small()).zip(&sample.lookups);
+    let errors = rows.flat_map(|(from, lookup)| {
+        let expected = torus::bootstrap(&key, from, lookup).into_iter();
+        expected.zip(&found[lookup.row as usize * LARGE..]).map(|(a, b)| f64::from(a.wrapping_sub(*b) as i32))
+    });
+    errors.collect()
+}
+
+/// With small words on a coarse grid the FFT's error rounds away, so even the ties must agree.
+fn bootstraps_exactly_with_a_small_key(device: &Device) {
+    for (shape, grid) in SHAPES.into_iter().zip([38, 42]) {
+        let errors = bootstrap_errors(device, shape, |x| x >> 60 << grid);
+        assert!(errors.iter().all(|&error| error == 0.0), "{shape:?}");
+    }
+}
+
+/// Multi-bit sums 16 entries, at digits half as large, so its error is twice as large.
+fn one_product_is_close_to_the_schoolbook_one(device: &Device) {
+    for (kind, dimension, log_bound) in [(Kind::Classic, 1, -25.5), (Kind::MultiBit, 4, -24.5)] {
+        let errors = bootstrap_errors(device, Shape { kind, dimension }, |x| x);
+        let log_error =
+            (errors.iter().map(|error| error * error).sum::<f64>() / errors.len() as f64).sqrt().log2()
+                - 32.0;
+        assert!((-32.0..log_bound).contains(&log_error), "{kind:?} is off by 2^{log_error}");
+    }
+}
+
+fn refuses_bad_arguments(device: &Device) {
+    let (backend, shape) = (backend(device), SHAPES[0]);
+    let refused = |result: Result<()>, cause: &str| {
+        assert!(matches!(&result, Err(Fault::Argument(message)) if message.contains(cause)), "{result:?}");
+    };
+    let key = backend.load_key(&Sample::key(shape, 0).unwrap()).unwrap();
+    let [mut large, mut other, mut small] =
+        [LARGE, LARGE, shape.small()].map(|width| backend.alloc(2, width).unwrap());
+    refused(backend.write(&mut large, 2, &[0; LARGE]), "do not fit");
+    refused(backend.read(&large, 0, &mut [0; 7]), "whole ciphertexts");
+    refused(
+        backend.combine(&large, &[Sum { rows: [2; 5], weights: [1; 5], constant: 0 }], &mut other),
+        "row 2",
+    );
+    refused(backend.keyswitch(&key, &large, 3, &mut small), "do not fit");
+    refused(backend.keyswitch(&key, &large, 1, &mut other), "words");
+    refused(backend.bootstrap(&key, &small, &[Lookup::default(); 2], &mut large), "same row");
+    refused(
+        backend.bootstrap(&key, &small, &[Lookup { row: 2, ..Lookup::default() }], &mut large),
+        "do not fit",
+    );
+    let stranger = if device.name() == CPU.name() { &OPENCL } else { &CPU };
+    refused(lockstep_fhe::unstable::backend(stranger).write(&mut large, 0, &[0; LARGE]), "another backend");
+    assert!(matches!(backend.alloc(1 << 31, 1 << 20), Err(Fault::OutOfMemory(_))));
+
+    assert_eq!(backend.combine(&large, &[], &mut other), Ok(()));
+    assert_eq!(backend.keyswitch(&key, &large, 0, &mut small), Ok(()));
+    assert_eq!(backend.bootstrap(&key, &small, &[], &mut large).and_then(|()| backend.finish()), Ok(()));
+}
+
+#[test]
+fn products_with_a_secret_are_exact_even_at_the_extremes() {
+    let mut numbers = Numbers::new(3);
+    let secrets = [[1; N], std::array::from_fn(|_| numbers.word() & 1)];
+    let masks =
+        [[0x8000_0800_0020_0000; N], [0x7fff_f7ff_ffdf_ffff; N], std::array::from_fn(|_| numbers.word())];
+    for (secret, mask) in secrets.iter().flat_map(|secret| masks.iter().map(move |mask| (secret, mask))) {
+        for level in Level::available() {
+            let mut body = [0; N];
+            SecretFactor::new(level, secret).add_product(mask, &mut body);
+            assert_eq!(body[..], torus::product(mask, secret), "{level}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The tests that go through more than one module. They are one program, so that they are linked once.
+//!
+//! They need an OpenCL device, and fail without one. `LOCKSTEP_SLOW=1` makes some of them larger.
+
+mod api;
+mod cache;
+mod circuits;
+mod cli;
+mod common;
+mod costs;
+mod differential;
+mod encrypted;
+mod kernels;
+mod noise;
+mod oracle;
+mod scheduler;

@@ -1,0 +1,5 @@
+//! Slow and obviously right versions of what the library computes.
+
+pub mod integers;
+pub mod program;
+pub mod torus;

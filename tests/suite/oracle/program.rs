@@ -1,0 +1,89 @@
+//! Reads bytes as a program, and runs it under both plans and on plain integers. The fuzzer uses it too.
+
+use lockstep_fhe::tfhe::Plan;
+use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Role, Type};
+
+use super::integers::{divides, expected, wrap};
+
+/// Inputs that the simulator runs together.
+const INPUTS: usize = 4;
+const WIDTHS: [usize; 8] = [2, 4, 6, 8, 10, 16, 22, 46];
+
+/// A value in the simulator, and what it should be for each input.
+#[derive(Clone)]
+struct Value(Radix, Vec<BigInt>);
+
+struct Reader<'a>(std::slice::Iter<'a, u8>);
+
+impl Reader<'_> {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0.next().map_or(0, |&byte| usize::from(byte) % bound)
+    }
+
+    fn ty(&mut self) -> Type {
+        format!("{}{}", ["u", "i"][self.below(2)], WIDTHS[self.below(WIDTHS.len())]).parse().unwrap()
+    }
+
+    fn number(&mut self, ty: Type) -> BigInt {
+        let byte = BigInt::from(self.below(256) as i8);
+        wrap(ty, [&byte >> 5, &byte << (ty.bits() - 1) >> 7, byte.pow(7), byte][self.below(4)].clone())
+    }
+}
+
+/// Panics if any value differs from the oracle's, or a node outlives its values. Gives the values checked.
+pub fn run(bytes: &[u8]) -> usize {
+    [Plan::Lean, Plan::Shallow].into_iter().map(|plan| run_under(plan, &mut Reader(bytes.iter()))).sum()
+}
+
+fn run_under(plan: Plan, reader: &mut Reader<'_>) -> usize {
+    let (engine, mut values, mut ty) = (Engine::simulator(plan, INPUTS), Vec::<Value>::new(), reader.ty());
+    let check =
+        |Value(value, wanted): &Value| assert_eq!(engine.reveal(value).as_ref(), Ok(wanted), "{plan:?}");
+    while reader.0.len() > 0 && values.len() < 100 {
+        let operation = match reader.below(Operation::ALL.len() + 12).checked_sub(12) {
+            Some(index) => Operation::ALL[index],
+            None => [Operation::Add, Operation::Sub, Operation::Sum, Operation::Cast(reader.ty())]
+                [reader.below(4)],
+        };
+        let extra = if matches!(operation, Operation::Sum | Operation::Get) { reader.below(7) } else { 0 };
+        let mut operands = Vec::new();
+        for (position, role) in operation.roles_of(operation.roles().len() + extra).unwrap().enumerate() {
+            let ty = match role {
+                Role::Condition => Type::BOOL,
+                Role::Amount => ty.unsigned(),
+                _ => ty,
+            };
+            let (kind, number) = (reader.below(8), reader.number(ty));
+            let earlier = values.iter().rev().filter(|value| value.0.ty() == ty).nth(reader.below(3));
+            operands.push(match (kind, earlier) {
+                (0, _) if !(divides(operation) && position == 1 && number == BigInt::ZERO) => {
+                    Value(Radix::clear(ty, &number), vec![number; INPUTS])
+                }
+                (0 | 1, _) => Value(Radix::trivial(ty, &number), vec![number; INPUTS]),
+                (3.., Some(earlier)) => earlier.clone(),
+                _ => {
+                    let numbers: Vec<_> = (0..INPUTS).map(|_| reader.number(ty)).collect();
+                    values.push(Value(engine.assume(ty, &numbers).unwrap(), numbers));
+                    values[values.len() - 1].clone()
+                }
+            });
+        }
+        let input = |i: usize| operands.iter().map(|operand| operand.1[i].clone()).collect::<Vec<_>>();
+        let wanted: Vec<_> = (0..INPUTS).map(|i| expected(operation, ty, &input(i))).collect();
+        let results = operation.apply(ty, &operands.iter().map(|operand| &operand.0).collect::<Vec<_>>());
+        for (k, result) in results.into_iter().enumerate() {
+            values.push(Value(result, wanted.iter().map(|wanted| wanted[k].clone()).collect()));
+        }
+        if let Operation::Cast(to) = operation {
+            ty = to;
+        }
+        match (reader.below(8), reader.below(values.len())) {
+            (0, index) => check(&values[index]),
+            (1, index) => drop(values.remove(index)),
+            _ => {}
+        }
+    }
+    let checked = values.drain(..).rev().inspect(check).count();
+    assert_eq!(engine.footprint().0, 0);
+    checked
+}

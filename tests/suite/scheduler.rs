@@ -1,0 +1,237 @@
+//! Long and wide programs, memory, threads, cancellation and device faults.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use lockstep_fhe::Error;
+use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plan};
+use lockstep_fhe::unstable::{BigInt, Engine, INSECURE_CLASSIC, Operation, Radix, backend, device_on};
+use lockstep_reference::tfhe::{DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
+use lockstep_reference::{Backend, Fault, Lwes, Memory, Result};
+use rayon::prelude::*;
+
+use crate::common::{CPU, PLANS, quick_keys, ty};
+
+fn apply(operation: Operation, a: &Radix, b: &Radix) -> Radix {
+    operation.apply(a.ty(), &[a, b]).remove(0)
+}
+
+fn byte(engine: &Arc<Engine>, value: u8) -> Radix {
+    engine.assume(ty("u8"), &[value.into()]).unwrap()
+}
+
+/// Checks that ten times the work takes about ten times the nodes and the time. `run` gives its peak of nodes.
+fn grows_linearly(count: usize, run: impl Fn(usize) -> usize) {
+    let timed = |count: usize| {
+        let start = Instant::now();
+        (run(count), start.elapsed())
+    };
+    let ((few, short), (many, long)) = (timed(count / 10), timed(count));
+    assert!(many <= 11 * few, "{few} nodes, then {many}");
+    // Other tests share the cores, so this only tells linear from quadratic.
+    assert!(long < 40 * short + Duration::from_secs(2), "{short:?}, then {long:?}");
+}
+
+#[test]
+fn a_chain_of_100_000_operations_is_linear() {
+    for plan in PLANS {
+        grows_linearly(100_000, |count| {
+            let engine = Engine::simulator(plan, 1);
+            let (step, mut value, mut wanted) = (byte(&engine, 77), byte(&engine, 1), 1u8);
+            for _ in 0..count / 2 {
+                value = apply(Operation::Xor, &apply(Operation::Add, &value, &step), &step);
+                wanted = wanted.wrapping_add(77) ^ 77;
+            }
+            let nodes = engine.footprint().0;
+            assert_eq!(engine.reveal(&value).unwrap(), [wanted.into()]);
+            assert!(engine.footprint().0 == 8 && engine.footprint().1 < 100, "{:?}", engine.footprint());
+            nodes
+        });
+    }
+}
+
+#[test]
+fn a_long_chain_is_dropped_without_recursion() {
+    let engine = Engine::simulator(Plan::Lean, 1);
+    let step = byte(&engine, 3);
+    drop((0..100_000).fold(byte(&engine, 1), |value, _| apply(Operation::Xor, &value, &step)));
+    assert_eq!(engine.footprint().0, 4);
+}
+
+#[test]
+fn a_batch_of_10_000_operations_is_linear_and_shares_its_levels() {
+    grows_linearly(10_000, |count| {
+        let engine = Engine::simulator(Plan::Shallow, 1);
+        let product =
+            |i: usize| apply(Operation::Mul, &byte(&engine, i as u8), &byte(&engine, (i >> 6) as u8));
+        let products: Vec<_> = (0..count).map(product).collect();
+        let nodes = engine.footprint().0;
+        assert!(engine.evaluate(&products, None).unwrap().levels < 40);
+        for (i, product) in products.iter().enumerate() {
+            assert_eq!(engine.reveal(product).unwrap(), [BigInt::from((i * (i >> 6)) as u8)]);
+        }
+        nodes
+    });
+}
+
+#[test]
+fn a_loop_that_computes_and_drops_runs_in_constant_memory() {
+    for plan in PLANS {
+        let engine = Engine::simulator(plan, 1);
+        let (mut total, mut peaks) = (byte(&engine, 0), [(0, 0); 2]);
+        for i in 0..4000 {
+            let unused = apply(Operation::DivRem, &total, &byte(&engine, 3));
+            total = apply(
+                Operation::Add,
+                &total,
+                &apply(Operation::Mul, &byte(&engine, i as u8), &byte(&engine, 3)),
+            );
+            engine.evaluate(std::slice::from_ref(&total), None).unwrap();
+            drop(unused);
+            peaks[i / 2000] = peaks[i / 2000].max(engine.footprint());
+        }
+        assert!(peaks[1].0 <= peaks[0].0 && peaks[1].1 < 100, "{peaks:?}");
+        assert_eq!(engine.reveal(&total).unwrap(), [((0..4000).sum::<u32>() * 3 % 256).into()]);
+    }
+}
+
+#[test]
+fn nothing_runs_twice_and_nothing_unneeded_runs() {
+    let (client, server) = quick_keys();
+    let [a, b] = [200u8, 7].map(|value| server.load(&client.encrypt(value)).unwrap());
+    let (unused, both) = (&a * &b, &a & &b);
+    assert_eq!(server.evaluate((&both, &b & &a, &a & &b)).unwrap().levels, 1);
+    assert_eq!(server.evaluate((&both, &a & &b)).unwrap().bootstraps, 0);
+    assert_eq!(server.evaluate(&both ^ &b).unwrap().bootstraps, 4);
+    assert!(server.evaluate(&unused).unwrap().bootstraps > 16);
+}
+
+#[test]
+fn bytes_do_not_depend_on_what_was_computed_or_dropped_before() {
+    let (client, server) = quick_keys();
+    let inputs = [200u8, 7].map(|value| client.encrypt(value));
+    let digest = |meddle: bool| {
+        let [a, b] = inputs.each_ref().map(|input| server.load(input).unwrap());
+        let step = |value: Fhe<u8>| {
+            if meddle {
+                server.evaluate((&value, value.lt(&b))).unwrap();
+            }
+            value
+        };
+        let sum = step(step(&a * &b) + &a);
+        server.compute(step(&sum / &b) - step(&a * &b) + (&sum ^ &a)).unwrap().digest()
+    };
+    assert_eq!(digest(false), digest(true));
+}
+
+#[test]
+fn many_threads_record_compute_and_drop_at_once() {
+    let (client, server) = quick_keys();
+    let shared = server.load(&client.encrypt(9u8)).unwrap();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    pool.install(|| {
+        (0..64u8).into_par_iter().with_max_len(1).for_each(|i| {
+            let own = server.load(&client.encrypt(i)).unwrap();
+            drop(&own * &own);
+            let result = server.compute(&shared * &shared + &own).unwrap();
+            assert_eq!(client.decrypt(&result), Ok(81 + i));
+        });
+    });
+}
+
+#[test]
+fn progress_is_reported_and_can_cancel() {
+    let (client, server) = quick_keys();
+    let a = server.load(&client.encrypt(u128::MAX / 3)).unwrap();
+    let square = &a * &a;
+    let cancelled = server.evaluate_with_progress(&square, |_| {
+        assert!(matches!(server.compute(&a + 1), Err(Error::Invalid(_))));
+        ControlFlow::Break(())
+    });
+    assert_eq!(cancelled, Err(Error::Cancelled));
+
+    let mut reports = Vec::new();
+    let cost = server.evaluate_with_progress(&square, |progress| {
+        reports.push((progress.done, progress.total));
+        ControlFlow::Continue(())
+    });
+    let total = cost.unwrap().bootstraps;
+    assert!(reports.len() > 1 && reports.is_sorted() && reports.last() == Some(&(total, total)));
+    assert_eq!(client.decrypt(&server.compute(&square).unwrap()), Ok((u128::MAX / 3).wrapping_pow(2)));
+}
+
+/// The CPU backend, but one call fails: the one that finds the count at zero.
+struct Faulty(AtomicI64);
+
+impl Faulty {
+    fn cpu(&self) -> Result<&dyn Backend> {
+        if self.0.fetch_sub(1, Ordering::Relaxed) == 0 {
+            Err(Fault::Device("planted".into()))
+        } else {
+            Ok(&**backend(&CPU))
+        }
+    }
+}
+
+macro_rules! forward {
+    ($($method:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
+        fn $method(&self, $($argument: $ty),*) -> Result<$result> {
+            self.cpu()?.$method($($argument),*)
+        }
+    )*};
+}
+
+impl Memory for Faulty {
+    forward! {
+        alloc(rows: usize, width: usize) -> Lwes;
+        write(to: &mut Lwes, first: usize, words: &[u32]) -> ();
+        read(from: &Lwes, first: usize, words: &mut [u32]) -> ();
+        copy(from: &Lwes, to: &mut Lwes) -> ();
+        finish() -> ();
+    }
+}
+
+impl Tfhe for Faulty {
+    forward! {
+        load_key(key: &Arc<HostKey>) -> DeviceKey;
+        combine(from: &Lwes, sums: &[Sum], to: &mut Lwes) -> ();
+        keyswitch(key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> ();
+        bootstrap(key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> ();
+    }
+
+    fn lanes(&self, _: Kind) -> usize {
+        3
+    }
+}
+
+impl Backend for Faulty {
+    fn name(&self) -> String {
+        "faulty".into()
+    }
+}
+
+#[test]
+fn a_fault_at_any_call_is_an_error_and_loses_nothing() {
+    fn again<T>(faults: &mut usize, attempt: impl Fn() -> lockstep_fhe::Result<T>) -> T {
+        attempt().unwrap_or_else(|error| {
+            assert_eq!(error, Error::Device("planted".into()));
+            *faults += 1;
+            attempt().unwrap()
+        })
+    }
+    let client = ClientKey::generate(&INSECURE_CLASSIC);
+    let key = client.server_key();
+    for call in 0.. {
+        let (device, mut faults) = (device_on(Arc::new(Faulty(call.into()))), 0);
+        let server = again(&mut faults, || Evaluator::new(&key, &device));
+        let [a, b] = [23u8, 9].map(|value| again(&mut faults, || server.load(&client.encrypt(value))));
+        let product = &a * &b;
+        let (product, a) = again(&mut faults, || server.compute((&product, &a)));
+        assert_eq!((client.decrypt(&product), client.decrypt(&a)), (Ok(207), Ok(23)));
+        if faults == 0 {
+            return assert!(call > 30, "only {call} calls were made");
+        }
+    }
+}
