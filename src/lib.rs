@@ -14,12 +14,14 @@
 //! # Ok::<(), lockstep_fhe::Error>(())
 //! ```
 //!
-//! [`tfhe`] has the keys and the integers, and [`Device`] chooses where they are computed.
+//! [`tfhe`] has the keys and the integers, and [`Device`] chooses where they are computed. [`f128`](mod@f128) has
+//! double-double numbers and their FFT, for people who build schemes.
 
 #![forbid(unsafe_code)]
 
 mod device;
 mod error;
+pub mod f128;
 mod selftest;
 pub mod tfhe;
 
@@ -33,7 +35,7 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
-    pub use crate::selftest::{Check, Sample, known_answer, selftest};
+    pub use crate::selftest::{Check, FourierSample, Sample, known_answer, known_f128_answer, selftest};
     pub use crate::tfhe::engine::Engine;
     pub use crate::tfhe::hidden::*;
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};

@@ -1,14 +1,5 @@
 // Multi-bit bundles: a step's 16 key entries, each times its subset's power of X, summed as spectra.
 
-#define SUBSETS (1 << GROUP)
-
-// Point p of a spectrum is the polynomial's value at the root with this exponent.
-INLINE uint exponent(uint point) {
-  uint reversed = 0;
-  UNROLL for (int bit = 0; bit < 10; bit++) reversed |= (point >> bit & 1) << (9 - bit);
-  return 1 + 4 * reversed;
-}
-
 // Root number k modulo 2N. Eight neighbouring points need roots that are eighths of a turn apart, so the
 // table keeps those in one cache line.
 INLINE double2 root(global const double2 *restrict roots, uint k) {
@@ -43,9 +34,7 @@ void bundle(global const uint *restrict from, global const double2 *restrict key
     const uint4 mask = masks[c];
     double2 sums[2] = {entries[0][0], entries[0][1]};
     UNROLL for (int subset = 1; subset < SUBSETS; subset++) {
-      const uint word = (subset & 8 ? mask.s0 : 0) + (subset & 4 ? mask.s1 : 0) + (subset & 2 ? mask.s2 : 0) +
-                        (subset & 1 ? mask.s3 : 0);
-      const double2 w = root(roots, power(word) * own_exponent);
+      const double2 w = root(roots, subset_power(mask, subset) * own_exponent);
       UNROLL for (int p = 0; p < 2; p++) sums[p] = mul_add(w, entries[subset][p], sums[p]);
     }
     UNROLL for (int p = 0; p < 2; p++) bundles[p * POINTS] = sums[p];

@@ -12,20 +12,6 @@ INLINE uint coefficient(local const uint *polynomial, uint j) {
   return j & N ? -word : word;
 }
 
-// Stores the mask's powers, and returns the body after the centred-mean correction.
-INLINE uint switch_modulus(global const uint *from, uint dimension, local ushort *powers, local int *error) {
-  if (get_local_id(0) == 0) *error = 0;
-  SYNC();
-  int own = 0;
-  for (uint i = get_local_id(0); i < dimension; i += 2 * ITEMS) {
-    powers[i] = power(from[i]);
-    own += (int)((power(from[i]) << DROPPED) - from[i]);
-  }
-  atomic_add(error, own);
-  SYNC();
-  return from[dimension] + (*error >> 1);
-}
-
 // A work-group takes one ciphertext, from number `first` on.
 kernel ITEMS_IN_GROUP(2 * ITEMS)
 void classic(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
@@ -40,7 +26,9 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
   Twiddles w;
   load_twiddles(&w, &first_pass, nodes);
 
-  const uint body = switch_modulus(from + ciphertext * (dimension + 1), dimension, powers, &error);
+  from += ciphertext * (dimension + 1);
+  for (uint i = get_local_id(0); i < dimension; i += 2 * ITEMS) powers[i] = power(from[i]);
+  const uint body = centred_body(from, dimension, &error);
   uint acc[2 * HELD];
   UNROLL for (int e = 0; e < 2 * HELD; e++) acc[e] = start(lookups + ciphertext, body, polynomial, item + e * ITEMS);
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
-use lockstep_reference::{Backend, Fault, Lwes, Memory, Result};
+use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
 use ocl::core::ArgVal;
 
-use crate::bootstrap::{Batch, FourierKey};
+use crate::bootstrap::{self, Batch};
 use crate::devices::DeviceInfo;
 use crate::programs::{Program, Variant};
 use crate::queue::{Buffer, Queue};
@@ -39,7 +39,7 @@ pub struct OpenCl {
 
 struct Key {
     keyswitch: Buffer,
-    bootstrap: FourierKey,
+    bootstrap: Buffer,
 }
 
 impl OpenCl {
@@ -51,12 +51,12 @@ impl OpenCl {
         Ok(Self { device, queue: Mutex::new(Queue::new(device, options.cache.clone())?), options })
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
+    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn buffer<'a>(&self, lwes: &'a Lwes) -> Result<&'a Buffer> {
-        self.queue().own(lwes.storage()?)
+    pub(crate) fn buffer<'a>(&self, buffer: &'a Rows) -> Result<&'a Buffer> {
+        self.queue().own(buffer.storage()?)
     }
 
     fn key<'a>(&self, key: &'a DeviceKey) -> Result<&'a Key> {
@@ -72,21 +72,21 @@ impl Backend for OpenCl {
 }
 
 impl Memory for OpenCl {
-    fn alloc(&self, rows: usize, width: usize) -> Result<Lwes> {
-        Lwes::new(rows, width, |words| self.queue().alloc(words))
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
+        Rows::new(rows, width, |words| self.queue().alloc(words))
     }
 
-    fn write(&self, to: &mut Lwes, first: usize, words: &[u32]) -> Result<()> {
+    fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()> {
         let (buffer, span) = (self.buffer(to)?, to.span(first, words.len())?);
         self.queue().write(buffer, span.start, words)
     }
 
-    fn read(&self, from: &Lwes, first: usize, words: &mut [u32]) -> Result<()> {
+    fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
         let (buffer, span) = (self.buffer(from)?, from.span(first, words.len())?);
         self.queue().read(buffer, span.start, words)
     }
 
-    fn copy(&self, from: &Lwes, to: &mut Lwes) -> Result<()> {
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
         to.holds(from.rows(), from.width())?;
         let (from, to) = (self.buffer(from)?, self.buffer(to)?);
         self.queue().copy(from, to)
@@ -101,12 +101,12 @@ impl Tfhe for OpenCl {
     fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey> {
         let queue = &mut *self.queue();
         let loaded =
-            Key { keyswitch: keyswitch::upload(queue, key)?, bootstrap: FourierKey::upload(queue, key)? };
+            Key { keyswitch: keyswitch::upload(queue, key)?, bootstrap: bootstrap::upload(queue, key)? };
         queue.finish()?;
         Ok(DeviceKey::new(key.shape(), loaded))
     }
 
-    fn combine(&self, from: &Lwes, sums: &[Sum], to: &mut Lwes) -> Result<()> {
+    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()> {
         tfhe::check_combine(from, sums, to)?;
         let (width, from, to) = (from.width() as u32, self.buffer(from)?, self.buffer(to)?);
         if sums.is_empty() {
@@ -116,10 +116,10 @@ impl Tfhe for OpenCl {
         let descriptors = queue.descriptors(sums)?;
         let arguments = [from.argument(), descriptors.argument(), to.argument(), ArgVal::scalar(&width)];
         // SAFETY: `check_combine` has seen every row that is read or written.
-        unsafe { queue.launch(Program::Combine, [sums.len(), 1], 256, &arguments) }
+        unsafe { queue.launch((Program::Combine, "combine"), [sums.len(), 1], 256, &arguments) }
     }
 
-    fn keyswitch(&self, key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> Result<()> {
+    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
         tfhe::check_keyswitch(key, from, count, to)?;
         let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
         if count == 0 {
@@ -129,7 +129,7 @@ impl Tfhe for OpenCl {
         unsafe { keyswitch::launch(&mut self.queue(), shape, &key.keyswitch, from, count, to) }
     }
 
-    fn bootstrap(&self, key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> Result<()> {
+    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()> {
         tfhe::check_bootstrap(key, from, lookups, to)?;
         let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
         let mut queue = self.queue();

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use lockstep_reference::cpu::Cpu;
 use lockstep_reference::tfhe::{GGSW, HostKey, Kind, N, Shape};
-use lockstep_reference::twiddles::{POINTS, ROOTS, twiddle};
+use lockstep_reference::twiddles::{POINTS, twiddle};
 use lockstep_reference::{Fault, Result};
 use ocl::core::{ArgVal, Double16};
 
 use crate::backend::Options;
 use crate::programs::{Program, Variant};
-use crate::queue::{Buffer, Queue, Scratch};
+use crate::queue::{Buffer, Queue, Scratch, Table};
 
 /// Work-items in a group of the bundle kernel, and of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
@@ -21,33 +21,23 @@ const ENTRY: usize = 2 * GGSW;
 /// Polynomials that are transformed and uploaded at a time, which bounds the host's memory.
 const UPLOAD: usize = 512;
 
-/// The bootstrap key as spectra, and the tables that go with it.
-pub(crate) struct FourierKey {
-    spectra: Buffer,
-    nodes: Buffer,
-    roots: Buffer,
-}
-
-impl FourierKey {
-    pub fn upload(queue: &mut Queue, key: &HostKey) -> Result<Self> {
-        let (host, polynomials) = (Cpu::new()?, key.bootstrap().len() / N);
-        let spectra = queue.alloc(key.shape().entries() * ENTRY)?;
-        let mut part = vec![[0.0; 2]; UPLOAD.min(polynomials) * POINTS];
-        for first in (0..polynomials).step_by(UPLOAD) {
-            let part = &mut part[..UPLOAD.min(polynomials - first) * POINTS];
-            host.key_spectra(key, first, |point| point % 4 * (POINTS / 4) + point / 4, part)?;
-            queue.write(&spectra, first * 2 * N, part)?;
-        }
-        let nodes: Vec<_> = (0..POINTS).map(|node| twiddle(node.max(1))).collect();
-        let roots: Vec<_> = (0..2 * N).map(|i| ROOTS[i % 8 * (N / 4) + i / 8]).collect();
-        Ok(Self { spectra, nodes: queue.constant(&nodes)?, roots: queue.constant(&roots)? })
+/// Puts the bootstrap key on the device, as spectra.
+pub(crate) fn upload(queue: &mut Queue, key: &HostKey) -> Result<Buffer> {
+    let (host, polynomials) = (Cpu::new()?, key.bootstrap().len() / N);
+    let spectra = queue.alloc(key.shape().entries() * ENTRY)?;
+    let mut part = vec![[0.0; 2]; UPLOAD.min(polynomials) * POINTS];
+    for first in (0..polynomials).step_by(UPLOAD) {
+        let part = &mut part[..UPLOAD.min(polynomials - first) * POINTS];
+        host.key_spectra(key, first, |point| point % 4 * (POINTS / 4) + point / 4, part)?;
+        queue.write(&spectra, first * 2 * N, part)?;
     }
+    Ok(spectra)
 }
 
 /// A batch of bootstraps whose descriptors are on the device.
 pub(crate) struct Batch<'a> {
     pub shape: Shape,
-    pub key: &'a FourierKey,
+    pub key: &'a Buffer,
     pub from: &'a Buffer,
     pub lookups: &'a Buffer,
     pub to: &'a Buffer,
@@ -68,7 +58,7 @@ impl Batch<'_> {
             // SAFETY: the wave is a part of the batch, for which the caller vouches.
             unsafe {
                 match self.shape.kind {
-                    Kind::Classic => self.rotate(queue, variant, &wave, &self.key.spectra, &[]),
+                    Kind::Classic => self.rotate(queue, variant, &wave, self.key, &[]),
                     Kind::MultiBit => self.multi_bit(queue, variant, &wave, options.bundle_bytes),
                 }
             }?;
@@ -90,22 +80,22 @@ impl Batch<'_> {
         let states = queue.scratch(Scratch::States, count.next_power_of_two() * ENTRY / 2)?;
         let bundles = loop {
             let words = steps * count * ENTRY;
-            match queue.scratch(Scratch::Bundles, words.next_power_of_two().min(budget).max(words)) {
+            match queue.scratch(Scratch::Large, words.next_power_of_two().min(budget).max(words)) {
                 Err(Fault::OutOfMemory(_)) if steps > 1 => steps /= 2,
                 bundles => break bundles?,
             }
         };
-        let steps = total.div_ceil(total.div_ceil(steps));
+        let (steps, roots) = (total.div_ceil(total.div_ceil(steps)), queue.table(Table::Roots)?);
         for first_step in (0..total).step_by(steps) {
             let steps = steps.min(total - first_step);
             let sizes = [self.shape.dimension, wave.start, count, first_step, steps].map(|size| size as u32);
-            let buffers = [self.from, &self.key.spectra, &self.key.roots, &bundles].map(Buffer::argument);
+            let buffers = [self.from, self.key, &roots, &bundles].map(Buffer::argument);
             let arguments: Vec<_> = buffers.into_iter().chain(sizes.iter().map(ArgVal::scalar)).collect();
             let groups = [steps * 2 * POINTS / ITEMS, count.div_ceil(WALK)];
             let more = [ArgVal::scalar(&sizes[3]), ArgVal::scalar(&sizes[4]), states.argument()];
             // SAFETY: `bundles` has `steps` entries and `states` an accumulator for each of the wave.
             unsafe {
-                queue.launch(Program::Bundle, groups, ITEMS, &arguments)?;
+                queue.launch((Program::Bundle, "bundle"), groups, ITEMS, &arguments)?;
                 self.rotate(queue, variant, wave, &bundles, &more)?;
             }
         }
@@ -121,15 +111,22 @@ impl Batch<'_> {
         entries: &Buffer,
         more: &[ArgVal<'_>],
     ) -> Result<()> {
+        let nodes = queue.table(Table::Nodes)?;
+        let name = if self.shape.kind == Kind::Classic { "classic" } else { "multi_bit" };
         let first_pass = Double16::from(std::array::from_fn(|i| twiddle((i & !1).max(1))[i % 2]));
         let sizes = [self.shape.dimension, wave.start].map(|size| size as u32);
         let mut arguments =
-            [self.from, self.lookups, self.to, entries, &self.key.nodes].map(Buffer::argument).to_vec();
+            [self.from, self.lookups, self.to, entries, &nodes].map(Buffer::argument).to_vec();
         arguments.extend([ArgVal::vector(&first_pass), ArgVal::scalar(&sizes[0]), ArgVal::scalar(&sizes[1])]);
         arguments.extend_from_slice(more);
         // SAFETY: a group touches only its own ciphertext, lookup and row, and the entries.
         unsafe {
-            queue.launch(Program::Rotation(self.shape.kind, variant), [wave.len(), 1], ITEMS, &arguments)
+            queue.launch(
+                (Program::Rotation(self.shape.kind, variant), name),
+                [wave.len(), 1],
+                ITEMS,
+                &arguments,
+            )
         }
     }
 }

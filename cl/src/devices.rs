@@ -80,25 +80,70 @@ fn describe(platform: PlatformId, id: DeviceId) -> Result<DeviceInfo> {
     }
     let platform_name =
         call("describe a platform", || core::get_platform_info(platform, core::PlatformInfo::Name))?;
-    let needs = [
-        (ask!(Available), "its driver says that it is not available"),
-        (ask!(CompilerAvailable), "its driver has no compiler"),
-        (ask!(Extensions).contains("cl_khr_fp64"), "it has no double precision (cl_khr_fp64)"),
-        (ask!(EndianLittle) == cfg!(target_endian = "little"), "its byte order is not the host's"),
-        (ask!(MaxWorkGroupSize) >= ITEMS, "its work-groups hold fewer than 256 work-items"),
-        (ask!(LocalMemSize) >= LOCAL_BYTES, "it has less than 40 KiB of local memory"),
-    ];
+    let abilities = Abilities {
+        available: ask!(Available),
+        compiler: ask!(CompilerAvailable),
+        little_endian: ask!(EndianLittle),
+        extensions: ask!(Extensions),
+        items: ask!(MaxWorkGroupSize),
+        local_bytes: ask!(LocalMemSize),
+    };
     Ok(DeviceInfo {
         name: ask!(Name).trim().into(),
         driver: format!("{platform_name} {}", ask!(DriverVersion)),
         // Oclgrind claims every type at once.
         gpu: (ask!(Type) & (DeviceType::GPU | DeviceType::CPU)) == DeviceType::GPU,
-        unusable: needs.iter().find(|need| !need.0).map(|need| need.1.into()),
+        unusable: abilities.lack().map(String::from),
         platform,
         id,
-        nvidia: ask!(Extensions).contains("cl_nv_compiler_options"),
+        nvidia: abilities.extensions.contains("cl_nv_compiler_options"),
         units: ask!(MaxComputeUnits).max(1) as usize,
         memory: ask!(GlobalMemSize),
         largest_buffer: ask!(MaxMemAllocSize),
     })
+}
+
+/// What the kernels need of a device.
+struct Abilities {
+    available: bool,
+    compiler: bool,
+    little_endian: bool,
+    extensions: String,
+    items: usize,
+    local_bytes: u64,
+}
+
+impl Abilities {
+    fn lack(&self) -> Option<&'static str> {
+        let needs = [
+            (self.available, "its driver says that it is not available"),
+            (self.compiler, "its driver has no compiler"),
+            (self.extensions.contains("cl_khr_fp64"), "it has no double precision (FP64, cl_khr_fp64)"),
+            (self.little_endian && cfg!(target_endian = "little"), "it or the host is big-endian"),
+            (self.items >= ITEMS, "its work-groups hold fewer than 256 work-items"),
+            (self.local_bytes >= LOCAL_BYTES, "it has less than 40 KiB of local memory"),
+        ];
+        needs.into_iter().find(|need| !need.0).map(|need| need.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{OpenCl, Options};
+
+    #[test]
+    fn a_device_without_doubles_is_refused_with_that_reason() {
+        let with = |extensions: &str| {
+            let (items, local_bytes, extensions) = (256, 48 << 10, extensions.into());
+            Abilities { available: true, compiler: true, little_endian: true, extensions, items, local_bytes }
+        };
+        assert_eq!(with("cl_khr_fp16 cl_khr_fp64").lack(), None);
+        let device = DeviceInfo {
+            unusable: with("cl_khr_fp16").lack().map(String::from),
+            ..devices().unwrap()[0].clone()
+        };
+        let refusal = OpenCl::open(Box::leak(Box::new(device)), Options::default()).err().unwrap();
+        assert!(refusal.to_string().contains("no double precision"));
+    }
 }

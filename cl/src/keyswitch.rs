@@ -48,7 +48,14 @@ pub(crate) unsafe fn launch(
         let buffers = [from, key, to].map(Buffer::argument);
         let arguments: Vec<_> = buffers.into_iter().chain(sizes.iter().map(ArgVal::scalar)).collect();
         // SAFETY: the kernel touches rows `first..first + count` and the key, for which the caller vouches.
-        unsafe { queue.launch(Program::Keyswitch(shape.kind), [tiles, parts], items(shape), &arguments) }?;
+        unsafe {
+            queue.launch(
+                (Program::Keyswitch(shape.kind), "keyswitch"),
+                [tiles, parts],
+                items(shape),
+                &arguments,
+            )
+        }?;
     }
     Ok(())
 }

@@ -7,9 +7,11 @@ mod bootstrap;
 mod cache;
 mod devices;
 mod driver;
+mod fourier;
 mod keyswitch;
 mod programs;
 mod queue;
+mod squash;
 
 pub use backend::{OpenCl, Options};
 pub use devices::{DeviceInfo, devices};

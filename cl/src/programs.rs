@@ -3,6 +3,8 @@
 use std::ffi::CString;
 use std::path::Path;
 
+use lockstep_reference::fourier::RUN;
+use lockstep_reference::squash::{DROPPED, LOG_DELTA, PARTS, decomposition};
 use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
 use lockstep_reference::{Fault, Result};
 use ocl::core::{
@@ -12,7 +14,7 @@ use ocl::core::{
 use crate::cache::Entry;
 use crate::devices::DeviceInfo;
 use crate::driver::{Handle, call};
-use crate::{bootstrap, keyswitch};
+use crate::{bootstrap, keyswitch, squash};
 
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,14 +34,16 @@ fn early_quads(kind: Kind, variant: Variant) -> usize {
     }
 }
 
-/// A kernel. Each is a program of its own, so a device compiles only what it runs, and the integer
-/// kernels need no double precision.
+/// Kernels that are compiled together. A device compiles only what it runs, and the integer kernels need no
+/// double precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
     Combine,
     Keyswitch(Kind),
     Bundle,
     Rotation(Kind, Variant),
+    Fourier,
+    Squash(Kind),
 }
 
 macro_rules! sources {
@@ -49,18 +53,15 @@ macro_rules! sources {
 }
 
 impl Program {
-    /// The kernel's name, and its source.
-    pub fn source(self) -> (&'static str, &'static str) {
+    fn source(self) -> &'static str {
         match self {
-            Self::Combine => ("combine", sources!("combine")),
-            Self::Keyswitch(_) => ("keyswitch", sources!("keyswitch")),
-            Self::Bundle => ("bundle", sources!("complex", "accumulator", "bundle")),
-            Self::Rotation(Kind::Classic, _) => {
-                ("classic", sources!("complex", "accumulator", "fft", "classic"))
-            }
-            Self::Rotation(Kind::MultiBit, _) => {
-                ("multi_bit", sources!("complex", "accumulator", "fft", "multi_bit"))
-            }
+            Self::Combine => sources!("combine"),
+            Self::Keyswitch(_) => sources!("keyswitch"),
+            Self::Bundle => sources!("complex", "accumulator", "bundle"),
+            Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
+            Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
+            Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
+            Self::Squash(_) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
         }
     }
 
@@ -81,6 +82,17 @@ impl Program {
                     ("WALK", bootstrap::WALK),
                 ]
             }
+            Self::Fourier => vec![("RUN", RUN)],
+            Self::Squash(kind) => vec![
+                ("RUN", RUN),
+                ("MULTI_BIT", usize::from(kind == Kind::MultiBit)),
+                ("PARTS", PARTS),
+                ("SHARERS", squash::SHARERS),
+                ("SQUASH_BITS", decomposition(kind).bits as usize),
+                ("SQUASH_LEVELS", decomposition(kind).levels),
+                ("SQUASH_DROPPED", DROPPED as usize),
+                ("SQUASH_LOG_DELTA", LOG_DELTA as usize),
+            ],
             Self::Rotation(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),
                 ("MAX_DIMENSION", MAX_DIMENSION),
@@ -95,7 +107,7 @@ impl Program {
         let registers = match self {
             Self::Rotation(_, Variant::Latency) => Some(255),
             Self::Rotation(_, Variant::Throughput) | Self::Bundle => Some(168),
-            Self::Combine | Self::Keyswitch(_) => None,
+            _ => None,
         };
         if let Some(registers) = registers.filter(|_| device.nvidia) {
             options.push(format!("-DREGISTERS_CHOSEN -cl-nv-maxrregcount={registers}"));
@@ -112,50 +124,47 @@ pub(crate) struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    /// The kernel, from the cache if a good binary is there.
-    pub fn kernel(&self, program: Program) -> Result<Handle<core::Kernel>> {
-        let ((name, source), options) = (program.source(), program.options(self.device));
+    /// The program, from the cache if a good binary is there.
+    pub fn compile(&self, program: Program) -> Result<Handle<core::Program>> {
+        let (source, options) = (program.source(), program.options(self.device));
         let inputs = [&self.device.name, &self.device.driver, &options, source];
         let entry = self.cache.map(|folder| Entry::new(folder, &inputs));
         if let Some(binary) = entry.as_ref().and_then(Entry::load) {
             let load = || core::create_program_with_binary(self.context, &[self.device.id], &[&binary]);
-            match Handle::create("load a cached program", load)
-                .and_then(|cached| self.build(&cached, program))
+            match Handle::create("load a cached program", load).and_then(|cached| self.build(cached, program))
             {
-                Ok(kernel) => return Ok(kernel),
-                Err(fault) => log::info!("rebuilding `{name}`: {fault}"),
+                Ok(built) => return Ok(built),
+                Err(fault) => log::info!("rebuilding a program: {fault}"),
             }
         }
         let create = || core::create_program_with_source(self.context, &[CString::new(source)?]);
-        let fresh = Handle::create("take a kernel's source", create)?;
-        let kernel = self.build(&fresh, program)?;
+        let built = self.build(Handle::create("take a program's source", create)?, program)?;
         if let Some(entry) = entry
             && let Ok(ProgramInfoResult::Binaries(binaries)) =
-                call("export a program", || core::get_program_info(&fresh, core::ProgramInfo::Binaries))
+                call("export a program", || core::get_program_info(&built, core::ProgramInfo::Binaries))
             && let [binary] = &binaries[..]
         {
             entry.store(binary);
         }
-        Ok(kernel)
+        Ok(built)
     }
 
-    fn build(&self, built: &core::Program, program: Program) -> Result<Handle<core::Kernel>> {
-        let (name, id) = (program.source().0, self.device.id);
-        let action = format!("build the kernel `{name}`");
+    fn build(&self, handle: Handle<core::Program>, program: Program) -> Result<Handle<core::Program>> {
+        let (action, id) = (format!("build the program {program:?}"), self.device.id);
         // A failed build with an empty log returns `Ok`, so the status is asked for too.
         let status = call(&action, || {
             core::build_program(
-                built,
+                &handle,
                 Some(&[id]),
                 &CString::new(program.options(self.device))?,
                 None,
                 None,
             )?;
-            core::get_program_build_info(built, id, ProgramBuildInfo::BuildStatus)
+            core::get_program_build_info(&handle, id, ProgramBuildInfo::BuildStatus)
         })?;
-        if !matches!(status, ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success)) {
-            return Err(Fault::Device(format!("OpenCL could not {action}: its status is {status}")));
+        match status {
+            ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success) => Ok(handle),
+            _ => Err(Fault::Device(format!("OpenCL could not {action}: its status is {status}"))),
         }
-        Handle::create(&action, || core::create_kernel(built, name))
     }
 }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use lockstep_reference::tfhe::N;
+use lockstep_reference::twiddles::{POINTS, ROOTS, WIDE_NODES, WIDE_ROOTS, twiddle};
 use lockstep_reference::{Fault, Result};
 use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, Kernel, Mem};
 
@@ -17,6 +19,9 @@ const NO_WAIT: Option<&Event> = None;
 const NO_EVENT: Option<&mut Event> = None;
 /// Words of uploads in flight at which the host waits for the device to catch up.
 const IN_FLIGHT: usize = 16 << 20;
+
+/// Words in a buffer whose allocation is checked at once.
+const LARGE_BUFFER: usize = 4 << 20;
 
 /// Words on a device.
 pub(crate) struct Buffer {
@@ -35,14 +40,29 @@ impl Buffer {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Scratch {
     Descriptors,
-    Bundles,
+    /// Bundles, spectra of digits, or whatever else is the largest thing that a call needs.
+    Large,
     States,
+    Products,
+}
+
+/// Roots of unity, which are uploaded when they are first needed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Table {
+    /// The twiddles in doubles, by node.
+    Nodes,
+    /// The roots in doubles, with those an eighth of a turn apart side by side.
+    Roots,
+    WideNodes,
+    WideRoots,
 }
 
 pub(crate) struct Queue {
     pub device: &'static DeviceInfo,
     cache: Option<PathBuf>,
-    kernels: HashMap<Program, Handle<Kernel>>,
+    programs: HashMap<Program, Handle<core::Program>>,
+    kernels: HashMap<(Program, &'static str), Handle<Kernel>>,
+    tables: HashMap<Table, Arc<Buffer>>,
     scratch: HashMap<Scratch, Arc<Buffer>>,
     /// What queued writes will read. It must outlive them.
     uploads: Vec<Vec<u32>>,
@@ -59,11 +79,13 @@ impl Queue {
         })?;
         let queue =
             Handle::create("make a queue", || core::create_command_queue(&*context, device.id, None))?;
-        let (kernels, scratch, uploads) = Default::default();
+        let (programs, kernels, tables, scratch, uploads) = Default::default();
         Ok(Self {
             device,
             cache,
+            programs,
             kernels,
+            tables,
             scratch,
             uploads,
             uploaded_words: 0,
@@ -93,7 +115,13 @@ impl Queue {
                 core::create_buffer::<_, u32>(&**self.context, core::MEM_READ_WRITE, words.max(1), None)
             }
         })?;
-        Ok(Buffer { memory, words, context: self.context.clone() })
+        let buffer = Buffer { memory, words, context: self.context.clone() };
+        // NVIDIA's driver allocates at first use. Using a large buffer now lets the caller try a smaller one.
+        if words >= LARGE_BUFFER {
+            self.clear(&buffer, 1)?;
+            call(&format!("allocate {bytes} bytes"), || core::finish(&self.queue))?;
+        }
+        Ok(buffer)
     }
 
     /// A new buffer that holds `data`.
@@ -109,6 +137,23 @@ impl Queue {
         let buffer = kept.map_or_else(|| self.alloc(words).map(Arc::new), Ok)?;
         self.scratch.insert(which, buffer.clone());
         Ok(buffer)
+    }
+
+    pub fn table(&mut self, which: Table) -> Result<Arc<Buffer>> {
+        if let Some(table) = self.tables.get(&which) {
+            return Ok(table.clone());
+        }
+        let table = Arc::new(match which {
+            Table::Nodes => self.constant(&(0..POINTS).map(|node| twiddle(node.max(1))).collect::<Vec<_>>()),
+            Table::Roots => {
+                self.constant(&(0..2 * N).map(|i| ROOTS[i % 8 * (N / 4) + i / 8]).collect::<Vec<_>>())
+            }
+            Table::WideNodes => self.constant(&WIDE_NODES),
+            Table::WideRoots => self.constant(&WIDE_ROOTS),
+        }?);
+        self.finish()?;
+        self.tables.insert(which, table.clone());
+        Ok(table)
     }
 
     /// Uploads a batch's descriptors.
@@ -183,24 +228,31 @@ impl Queue {
     /// The arguments must be the kernel's, and its buffers large enough for all that this grid touches.
     pub unsafe fn launch(
         &mut self,
-        program: Program,
+        (program, name): (Program, &'static str),
         groups: [usize; 2],
         items: usize,
         arguments: &[ArgVal<'_>],
     ) -> Result<()> {
         let compiler = Compiler { context: &self.context, device: self.device, cache: self.cache.as_deref() };
-        let kernel = match self.kernels.entry(program) {
+        let kernel = match self.kernels.entry((program, name)) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(compiler.kernel(program)?),
+            Entry::Vacant(entry) => {
+                let built = match self.programs.entry(program) {
+                    Entry::Occupied(built) => built.into_mut(),
+                    Entry::Vacant(place) => place.insert(compiler.compile(program)?),
+                };
+                entry.insert(Handle::create(&format!("make the kernel `{name}`"), || {
+                    core::create_kernel(built, name)
+                })?)
+            }
         };
-        call(&format!("launch the kernel `{}`", program.source().0), || {
+        call(&format!("launch the kernel `{name}`"), || {
             for (index, argument) in (0..).zip(arguments) {
                 core::set_kernel_arg(kernel, index, argument.clone())?;
             }
             let (global, local) = ([groups[0] * items, groups[1], 1], Some([items, 1, 1]));
             // SAFETY: the caller vouches for the arguments and the grid.
-            unsafe { core::enqueue_kernel(&self.queue, kernel, 2, None, &global, local, NO_WAIT, NO_EVENT) }?;
-            core::flush(&self.queue)
+            unsafe { core::enqueue_kernel(&self.queue, kernel, 2, None, &global, local, NO_WAIT, NO_EVENT) }
         })
     }
 

@@ -3,6 +3,7 @@
 //! Arguments choose cases by prefix. The output is one JSON object a case, with the median of each side.
 
 mod bootstrap;
+mod fft128;
 mod integers;
 
 use std::error::Error;
@@ -23,6 +24,7 @@ const CASES: &[(&str, &str, Case)] = &[
     ("u64/add", TFHE_RS, integers::add),
     ("u64/mul", TFHE_RS, integers::mul),
     ("i16/div_rem", TFHE_RS, integers::div_rem),
+    ("fft128/2048", "tfhe-fft 0.10.1", fft128::compare),
 ];
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {

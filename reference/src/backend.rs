@@ -4,6 +4,8 @@ use std::any::Any;
 use std::ops::Range;
 
 use crate::fault::require;
+use crate::fourier::Fourier;
+use crate::squash::Squash;
 use crate::tfhe::Tfhe;
 use crate::{Fault, Result};
 
@@ -11,52 +13,53 @@ use crate::{Fault, Result};
 ///
 /// Calls take effect in order. A backend may queue them, so a fault can surface at a later call;
 /// [`Memory::read`] and [`Memory::finish`] wait for everything before them.
-pub trait Backend: Memory + Tfhe + Send + Sync {
+pub trait Backend: Memory + Tfhe + Fourier + Squash + Send + Sync {
     /// The device's name, as its driver gives it.
     fn name(&self) -> String;
 }
 
 /// Buffers on a device.
 pub trait Memory {
-    /// Makes room for `rows` ciphertexts of `width` words. Their contents are unspecified.
-    fn alloc(&self, rows: usize, width: usize) -> Result<Lwes>;
+    /// Makes room for `rows` rows of `width` words. Their contents are unspecified.
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows>;
     /// Overwrites whole rows, from row `first` on.
-    fn write(&self, to: &mut Lwes, first: usize, words: &[u32]) -> Result<()>;
+    fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()>;
     /// Reads whole rows, from row `first` on.
-    fn read(&self, from: &Lwes, first: usize, words: &mut [u32]) -> Result<()>;
+    fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()>;
     /// Copies all of `from` to the first rows of `to`.
-    fn copy(&self, from: &Lwes, to: &mut Lwes) -> Result<()>;
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()>;
     /// Waits until every earlier call has taken effect.
     fn finish(&self) -> Result<()>;
 }
 
-/// LWE ciphertexts on a device, one a row: the mask and then the body, as 32-bit torus values.
-pub struct Lwes {
+/// Rows of 32-bit words on a device. A row is a polynomial, a spectrum, or an LWE ciphertext, which is its mask
+/// and then its body.
+pub struct Rows {
     rows: usize,
     width: usize,
     storage: Box<dyn Any + Send + Sync>,
 }
 
-impl Lwes {
+impl Rows {
     /// Wraps the storage that `alloc` makes for the given number of words.
     pub fn new<T: Any + Send + Sync>(
         rows: usize,
         width: usize,
         alloc: impl FnOnce(usize) -> Result<T>,
     ) -> Result<Self> {
-        require!(width > 0, "a ciphertext has at least one word");
+        require!(width > 0, "a row has at least one word");
         let words = (rows.checked_mul(width))
             .filter(|&words| words <= isize::MAX as usize / 4 && u32::try_from(rows).is_ok())
-            .ok_or_else(|| Fault::OutOfMemory(format!("{rows} ciphertexts cannot be addressed")))?;
+            .ok_or_else(|| Fault::OutOfMemory(format!("{rows} rows cannot be addressed")))?;
         Ok(Self { rows, width, storage: Box::new(alloc(words)?) })
     }
 
-    /// How many ciphertexts fit.
+    /// How many rows there are.
     pub fn rows(&self) -> usize {
         self.rows
     }
 
-    /// The words in one ciphertext.
+    /// The words in one row.
     pub fn width(&self) -> usize {
         self.width
     }
@@ -74,10 +77,10 @@ impl Lwes {
     /// Where `words` words lie from row `first` on. They must be whole rows inside the buffer.
     pub fn span(&self, first: usize, words: usize) -> Result<Range<usize>> {
         let (rows, width) = (self.rows, self.width);
-        require!(words.is_multiple_of(width), "{words} words are not whole ciphertexts of {width}");
+        require!(words.is_multiple_of(width), "{words} words are not whole rows of {width}");
         require!(
             first <= rows && words / width <= rows - first,
-            "{} ciphertexts from row {first} do not fit a buffer of {rows}",
+            "{} rows from row {first} do not fit a buffer of {rows}",
             words / width
         );
         Ok(first * width..first * width + words)
@@ -85,8 +88,8 @@ impl Lwes {
 
     /// Checks that the buffer has at least `rows` rows, of exactly `width` words.
     pub fn holds(&self, rows: usize, width: usize) -> Result<()> {
-        require!(self.width == width, "ciphertexts have {} words where {width} are needed", self.width);
-        require!(rows <= self.rows, "{rows} ciphertexts do not fit a buffer of {}", self.rows);
+        require!(self.width == width, "rows have {} words where {width} are needed", self.width);
+        require!(rows <= self.rows, "{rows} rows do not fit a buffer of {}", self.rows);
         Ok(())
     }
 }

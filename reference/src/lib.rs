@@ -5,10 +5,12 @@
 
 mod backend;
 pub mod cpu;
-mod double_double;
+pub mod f128;
 mod fault;
+pub mod fourier;
+pub mod squash;
 pub mod tfhe;
 pub mod twiddles;
 
-pub use backend::{Backend, Lwes, Memory};
+pub use backend::{Backend, Memory, Rows};
 pub use fault::{Fault, Result};

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::backend::foreign;
 use crate::fault::require;
-use crate::{Lwes, Result};
+use crate::{Result, Rows};
 
 /// Coefficients in a polynomial, and bits in the large key.
 pub const N: usize = 2048;
@@ -31,11 +31,11 @@ pub trait Tfhe {
     /// Puts a key on the device, in the form that its kernels want.
     fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey>;
     /// Sets row `i` of `to` to `sums[i]`, taken over the rows of `from`.
-    fn combine(&self, from: &Lwes, sums: &[Sum], to: &mut Lwes) -> Result<()>;
+    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()>;
     /// Switches the first `count` rows from the large key to the small one.
-    fn keyswitch(&self, key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> Result<()>;
+    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()>;
     /// Takes row `i` of `from`, under the small key, through `lookups[i]`.
-    fn bootstrap(&self, key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> Result<()>;
+    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()>;
     /// How many bootstraps run side by side: batches should be multiples of this.
     fn lanes(&self, kind: Kind) -> usize;
 }
@@ -87,6 +87,16 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub(crate) fn check(self) -> Result<()> {
+        let n = self.dimension;
+        require!((1..=MAX_DIMENSION).contains(&n), "the small key has {n} bits, not 1 to {MAX_DIMENSION}");
+        require!(
+            self.kind == Kind::Classic || n.is_multiple_of(GROUP),
+            "a multi-bit key has a multiple of {GROUP} bits, not {n}"
+        );
+        Ok(())
+    }
+
     /// Words in a ciphertext under the small key.
     pub const fn small(self) -> usize {
         self.dimension + 1
@@ -125,12 +135,7 @@ impl HostKey {
     /// `keyswitch` is indexed by bit of the large key, level (least significant first) and word;
     /// `bootstrap` by entry, row, polynomial and coefficient.
     pub fn new(shape: Shape, keyswitch: Vec<u64>, bootstrap: Vec<u64>) -> Result<Self> {
-        let n = shape.dimension;
-        require!((1..=MAX_DIMENSION).contains(&n), "the small key has {n} bits, not 1 to {MAX_DIMENSION}");
-        require!(
-            shape.kind == Kind::Classic || n.is_multiple_of(GROUP),
-            "a multi-bit key has a multiple of {GROUP} bits, not {n}"
-        );
+        shape.check()?;
         let found = (keyswitch.len(), bootstrap.len());
         let needed = (shape.keyswitch_rows() * shape.small(), shape.entries() * GGSW);
         require!(found == needed, "the keyswitch and bootstrap keys have {found:?} words, not {needed:?}");
@@ -213,7 +218,7 @@ pub struct Lookup {
 }
 
 /// Checks the arguments of [`Tfhe::combine`].
-pub fn check_combine(from: &Lwes, sums: &[Sum], to: &Lwes) -> Result<()> {
+pub fn check_combine(from: &Rows, sums: &[Sum], to: &Rows) -> Result<()> {
     to.holds(sums.len(), from.width())?;
     for (&row, &weight) in sums.iter().flat_map(|sum| sum.rows.iter().zip(&sum.weights)) {
         require!(weight == 0 || (row as usize) < from.rows(), "a sum reads row {row} of {}", from.rows());
@@ -222,13 +227,13 @@ pub fn check_combine(from: &Lwes, sums: &[Sum], to: &Lwes) -> Result<()> {
 }
 
 /// Checks the arguments of [`Tfhe::keyswitch`].
-pub fn check_keyswitch(key: &DeviceKey, from: &Lwes, count: usize, to: &Lwes) -> Result<()> {
+pub fn check_keyswitch(key: &DeviceKey, from: &Rows, count: usize, to: &Rows) -> Result<()> {
     from.holds(count, LARGE)?;
     to.holds(count, key.shape.small())
 }
 
 /// Checks the arguments of [`Tfhe::bootstrap`].
-pub fn check_bootstrap(key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &Lwes) -> Result<()> {
+pub fn check_bootstrap(key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &Rows) -> Result<()> {
     from.holds(lookups.len(), key.shape.small())?;
     let mut rows: Vec<u32> = lookups.iter().map(|lookup| lookup.row).collect();
     rows.sort_unstable();

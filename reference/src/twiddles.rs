@@ -2,37 +2,50 @@
 
 use std::sync::LazyLock;
 
-use crate::double_double::DoubleDouble;
+use crate::f128::{Complex, F128};
+use crate::fourier::MAX_SIZE;
 use crate::tfhe::N;
 
-/// Complex points in the spectrum of a polynomial.
+/// Complex points in the spectrum of a polynomial of [`N`] coefficients.
 pub const POINTS: usize = N / 2;
 
-/// `ROOTS[k]` is ω^k for ω = exp(iπ/N), as real and imaginary part. Only the first octant is
-/// computed, so turning a root by a quarter gives another entry exactly.
-pub static ROOTS: LazyLock<Box<[[f64; 2]]>> = LazyLock::new(|| {
-    let octant = |k: usize| {
-        let (sin, cos) = (DoubleDouble::PI * DoubleDouble::from(k as f64 / N as f64)).sin_cos();
-        [cos.hi, sin.hi]
-    };
-    let mut roots: Vec<[f64; 2]> = (0..=N / 4).map(octant).collect();
-    for k in N / 4 + 1..2 * N {
-        roots.push(if k < N / 2 {
-            let [re, im] = roots[N / 2 - k];
-            [im, re]
-        } else {
-            let [re, im] = roots[k - N / 2];
-            [-im, re]
-        });
+/// exp(iπk/`size`). Only angles in the first octant are computed, so turning a root by a quarter gives another
+/// exactly.
+fn root(k: usize, size: usize) -> Complex {
+    if k >= size / 2 {
+        let Complex { re, im } = root(k - size / 2, size);
+        Complex::new(-im, re)
+    } else if k > size / 4 {
+        let Complex { re, im } = root(size / 2 - k, size);
+        Complex::new(im, re)
+    } else {
+        let (sin, cos) = (F128::PI * F128::from(k as f64 / size as f64)).sin_cos();
+        Complex::new(cos, sin)
     }
-    roots.into()
+}
+
+/// `WIDE_ROOTS[k]` is ω^k for ω = exp(iπ/N). Each part is within 2^-104.
+pub static WIDE_ROOTS: LazyLock<Box<[Complex]>> = LazyLock::new(|| (0..2 * N).map(|k| root(k, N)).collect());
+
+/// [`WIDE_ROOTS`] rounded to doubles, as real and imaginary part.
+pub static ROOTS: LazyLock<Box<[[f64; 2]]>> =
+    LazyLock::new(|| WIDE_ROOTS.iter().map(|root| [root.re.hi(), root.im.hi()]).collect());
+
+/// The twiddle of each node in the tree of butterflies, which is the same for every size. Node 1 is the first
+/// stage, and node `n` splits into `2n` and `2n + 1`. An odd node's twiddle is i times its even neighbour's.
+pub static WIDE_NODES: LazyLock<Box<[Complex]>> = LazyLock::new(|| {
+    (0..MAX_SIZE / 2).map(|node| root(node_exponent(node.max(1), MAX_SIZE), MAX_SIZE)).collect()
 });
 
-/// The twiddle of a node in the tree of butterflies. Node 1 is the first stage, and node `n` splits
-/// into `2n` and `2n + 1`. An odd node's twiddle is i times its even neighbour's.
+/// A node's twiddle in doubles.
 pub fn twiddle(node: usize) -> [f64; 2] {
+    ROOTS[node_exponent(node, N)]
+}
+
+/// A node's twiddle is exp(iπ/`size`) to this power.
+fn node_exponent(node: usize, size: usize) -> usize {
     let stage = node.ilog2();
-    ROOTS[(N / 4 + N * reverse(node, stage)) >> stage]
+    (size / 4 + size * reverse(node, stage)) >> stage
 }
 
 /// Point `p` of a spectrum is the polynomial's value at ω to this power.

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub(super) type KeyId = [u8; 32];
 
 /// An encrypted value of any type.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Encrypted {
     /// Absent, like the words, if the keys could not be made.
     pub(super) key: Option<KeyId>,
@@ -50,9 +50,7 @@ impl fmt::Debug for Encrypted {
 }
 
 /// An encrypted `T`, on the host. [`Evaluator::load`](super::Evaluator::load) makes it a value to compute on.
-///
-/// Two are equal when their bytes are, which two encryptions of one value never are.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Ciphertext<T> {
     pub(super) raw: Encrypted,
     plain: PhantomData<T>,

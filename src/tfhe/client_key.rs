@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use lockstep_reference::squash;
 use lockstep_reference::tfhe::{LARGE, N};
 use zeroize::Zeroizing;
 
@@ -29,6 +30,7 @@ pub(super) struct Secrets {
     pub seed: Seed,
     pub small: Zeroizing<Vec<u64>>,
     pub large: Zeroizing<Vec<u64>>,
+    pub squashing: Zeroizing<Vec<u64>>,
 }
 
 impl ClientKey {
@@ -52,6 +54,7 @@ impl ClientKey {
             id: *seed.derive("key id", &[]).bytes(),
             small: seed.derive("small key", &[]).stream(0).bits(params.shape().dimension),
             large: seed.derive("large key", &[]).stream(0).bits(N),
+            squashing: seed.derive("squashing key", &[]).stream(0).bits(squash::DIMENSION),
             seed,
         });
         Self { params: *params, secrets, repeatable, encryptions: AtomicU64::new(0) }
@@ -126,7 +129,10 @@ pub fn decrypt(key: &ClientKey, ciphertext: &Encrypted) -> Result<Zeroizing<Vec<
     if all > ciphertext.ty.largest_digit() { Err(Error::Damaged) } else { Ok(digits) }
 }
 
-/// The small and the large secret, for tests that measure noise.
-pub fn secret_bits(key: &ClientKey) -> Result<[&[u64]; 2]> {
-    key.secrets.as_ref().map(|secrets| [&secrets.small[..], &secrets.large[..]]).ok_or(Error::NoRandomness)
+/// The small, the large and the squashing secret, for tests that measure noise.
+pub fn secret_bits(key: &ClientKey) -> Result<[&[u64]; 3]> {
+    key.secrets
+        .as_ref()
+        .map(|secrets| [&secrets.small[..], &secrets.large[..], &secrets.squashing[..]])
+        .ok_or(Error::NoRandomness)
 }

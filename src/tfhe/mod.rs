@@ -28,22 +28,26 @@ pub(crate) mod engine;
 mod evaluator;
 mod fhe;
 mod integer;
+mod outputs;
 mod params;
 mod plain;
 pub(crate) mod radix;
 mod random;
 mod server_key;
+mod squash;
 
 pub use ciphertext::Ciphertext;
 pub use circuit::Plan;
 pub use client_key::ClientKey;
 pub use engine::{Cost, Progress};
 pub use ethnum::{I256, U256};
-pub use evaluator::{Evaluator, Outputs};
+pub use evaluator::Evaluator;
 pub use fhe::{Amount, Fhe, Operand};
+pub use outputs::Outputs;
 pub use params::Params;
 pub use plain::{Integer, Plain, Unsigned};
 pub use server_key::ServerKey;
+pub use squash::{Squash, Squashed};
 
 /// This module's part of [`crate::unstable`].
 pub(crate) mod hidden {
@@ -51,4 +55,5 @@ pub(crate) mod hidden {
     pub use super::client_key::{decrypt, encrypt, secret_bits};
     pub use super::params::{INSECURE_CLASSIC, INSECURE_MULTI_BIT};
     pub use super::server_key::{host_key, server_key_with_progress};
+    pub use super::squash::squash_key;
 }

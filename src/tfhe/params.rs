@@ -14,6 +14,9 @@ pub(super) const LWE_NOISE: u32 = 45;
 /// The noise under the large key is uniform on ±2 to this power.
 pub(super) const GLWE_NOISE: u32 = 17;
 
+/// The noise of the squashing key is uniform on ±2 to this power, modulo 2^128.
+pub(super) const SQUASH_NOISE: u32 = 30;
+
 /// A parameter set. Both are the sets that Zama's TFHE-rs 1.8 publishes for 128-bit security and a
 /// failure probability under 2^-128 a bootstrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

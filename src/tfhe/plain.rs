@@ -13,8 +13,8 @@ pub(super) mod sealed {
     pub trait Plain: Copy + Send + Sync + 'static {
         const TYPE: Type;
         /// Little-endian, and padded with zeros.
-        fn to_bytes(self) -> Bytes;
-        fn from_bytes(bytes: &Bytes) -> Self;
+        fn to_padded_bytes(self) -> Bytes;
+        fn from_padded_bytes(bytes: &Bytes) -> Self;
     }
 }
 
@@ -29,11 +29,11 @@ impl Plain for bool {}
 impl sealed::Plain for bool {
     const TYPE: Type = Type::BOOL;
 
-    fn to_bytes(self) -> Bytes {
-        u8::from(self).to_bytes()
+    fn to_padded_bytes(self) -> Bytes {
+        u8::from(self).to_padded_bytes()
     }
 
-    fn from_bytes(bytes: &Bytes) -> Self {
+    fn from_padded_bytes(bytes: &Bytes) -> Self {
         bytes[0] != 0
     }
 }
@@ -45,13 +45,13 @@ macro_rules! integers {
         impl sealed::Plain for $t {
             const TYPE: Type = Type::integer(<$t>::BITS as usize, $signed);
 
-            fn to_bytes(self) -> Bytes {
+            fn to_padded_bytes(self) -> Bytes {
                 let mut bytes = Bytes::default();
                 bytes[..size_of::<$t>()].copy_from_slice(&self.to_le_bytes());
                 bytes
             }
 
-            fn from_bytes(bytes: &Bytes) -> Self {
+            fn from_padded_bytes(bytes: &Bytes) -> Self {
                 Self::from_le_bytes(std::array::from_fn(|i| bytes[i]))
             }
         }
@@ -66,7 +66,7 @@ integers!(u8, i8; u16, i16; u32, i32; u64, i64; u128, i128; U256, I256;);
 
 /// A value's two-bit digits, least significant first.
 pub(super) fn digits<T: Plain>(value: T) -> impl Iterator<Item = u8> {
-    let bytes = zeroize::Zeroizing::new(value.to_bytes());
+    let bytes = zeroize::Zeroizing::new(value.to_padded_bytes());
     (0..T::TYPE.digits()).map(move |i| bytes[i / 4] >> (i % 4 * 2) & 3)
 }
 
@@ -76,5 +76,5 @@ pub(super) fn from_digits<T: Plain>(digits: &[u8]) -> T {
     for (i, digit) in digits.iter().enumerate() {
         bytes[i / 4] |= digit << (i % 4 * 2);
     }
-    T::from_bytes(&bytes)
+    T::from_padded_bytes(&bytes)
 }

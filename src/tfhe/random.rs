@@ -44,9 +44,13 @@ impl Seed {
 pub(super) struct Stream(ChaCha20Rng);
 
 impl Stream {
-    pub fn fill(&mut self, words: &mut [u64]) {
-        self.0.fill_bytes(bytemuck::cast_slice_mut(words));
-        words.iter_mut().for_each(|word| *word = u64::from_le(*word));
+    /// Each word is the stream's next bytes, least significant first.
+    pub fn fill<W: bytemuck::Pod>(&mut self, words: &mut [W]) {
+        let bytes = bytemuck::cast_slice_mut(words);
+        self.0.fill_bytes(bytes);
+        if cfg!(target_endian = "big") {
+            bytes.chunks_mut(size_of::<W>()).for_each(<[u8]>::reverse);
+        }
     }
 
     /// `count` words that are 0 or 1.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lockstep_reference::cpu::{Level, SecretFactor, Workers};
+use lockstep_reference::squash::SquashKey;
 use lockstep_reference::tfhe::{GGSW, GROUP, HostKey, Kind, N, SUBSETS, Shape};
 use rayon::prelude::*;
 
@@ -20,7 +21,14 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct ServerKey {
     params: Params,
-    pub(super) made: Result<(KeyId, Arc<HostKey>)>,
+    pub(super) made: Result<Parts>,
+}
+
+#[derive(Clone)]
+pub(super) struct Parts {
+    pub id: KeyId,
+    pub host: Arc<HostKey>,
+    pub squashing: Option<Arc<SquashKey>>,
 }
 
 impl ServerKey {
@@ -38,7 +46,7 @@ impl fmt::Debug for ServerKey {
 
 /// The key as a backend takes it.
 pub fn host_key(key: &ServerKey) -> Result<Arc<HostKey>> {
-    key.made.clone().map(|(_, host)| host)
+    key.made.clone().map(|parts| parts.host)
 }
 
 /// [`ClientKey::server_key`], with a report after each part of the key.
@@ -54,7 +62,11 @@ pub fn server_key_with_progress(client: &ClientKey, report: &(dyn Fn(Progress) +
             fill_bootstrap(shape, secrets, level, &mut bootstrap, &step);
             Ok(())
         })?;
-        Ok((secrets.id, Arc::new(HostKey::new(shape, keyswitch, bootstrap)?)))
+        Ok(Parts {
+            id: secrets.id,
+            host: Arc::new(HostKey::new(shape, keyswitch, bootstrap)?),
+            squashing: None,
+        })
     };
     ServerKey {
         params: client.params,
@@ -62,12 +74,15 @@ pub fn server_key_with_progress(client: &ClientKey, report: &(dyn Fn(Progress) +
     }
 }
 
-fn zeros(count: usize) -> Result<Vec<u64>> {
+pub(super) fn zeros<W: Copy + Default>(count: usize) -> Result<Vec<W>> {
     let mut words = Vec::new();
     (words.try_reserve_exact(count)).map_err(|_| {
-        Error::OutOfMemory(format!("the host has no room for {} bytes of a server key", 8 * count))
+        Error::OutOfMemory(format!(
+            "the host has no room for {} bytes of a server key",
+            size_of::<W>() * count
+        ))
     })?;
-    words.resize(count, 0);
+    words.resize(count, W::default());
     Ok(words)
 }
 
@@ -88,7 +103,7 @@ fn fill_keyswitch(shape: Shape, secrets: &Secrets, key: &mut [u64], step: &(impl
 
 /// The bit that an entry of the bootstrap key encrypts. For multi-bit, it says whether the step's bits are
 /// those of the entry's subset.
-fn entry_bit(kind: Kind, small: &[u64], entry: usize) -> u64 {
+pub(super) fn entry_bit(kind: Kind, small: &[u64], entry: usize) -> u64 {
     match kind {
         Kind::Classic => small[entry],
         Kind::MultiBit => (small[entry / SUBSETS * GROUP..][..GROUP].iter().rev().enumerate())

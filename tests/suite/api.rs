@@ -116,10 +116,14 @@ fn ciphertexts_of_other_keys_or_with_damage_are_errors() {
 #[test]
 fn every_encryption_is_fresh_and_a_seed_repeats_a_run() {
     let client = ClientKey::generate(&Params::CLASSIC);
-    assert_ne!(client.encrypt(0u8), client.encrypt(0u8));
+    assert_ne!(client.encrypt(0u8).digest(), client.encrypt(0u8).digest());
     let [first, second, other] = [1, 1, 2].map(|seed| ClientKey::insecure_from_seed(&Params::CLASSIC, seed));
-    let once = first.encrypt(5u8);
-    assert!(once == second.encrypt(5u8) && once != other.encrypt(5u8) && once != first.encrypt(5u8));
+    let once = first.encrypt(5u8).digest();
+    assert!(
+        once == second.encrypt(5u8).digest()
+            && once != other.encrypt(5u8).digest()
+            && once != first.encrypt(5u8).digest()
+    );
 }
 
 #[test]

@@ -212,11 +212,11 @@ fn without_a_platform_auto_is_quick_and_a_named_device_fails() {
 
 #[test]
 fn bench_times_and_checks_the_cases_asked_for() {
-    let reports = objects(&run("bench bootstrap/classic/1 u64/shl_c --json --device cpu"));
+    let reports = objects(&run("bench bootstrap/classic/1 u64/shl_c fft128/2 --json --device cpu"));
     let summary: Vec<_> = reports
         .iter()
         .map(|report| (report["case"].as_str().unwrap(), report["bootstraps"].as_u64().unwrap()))
         .collect();
-    assert_eq!(summary, [("bootstrap/classic/1", 1), ("u64/shl_clear", 26)]);
+    assert_eq!(summary, [("bootstrap/classic/1", 1), ("u64/shl_clear", 26), ("fft128/2048/1024", 0)]);
     assert!(reports.iter().all(|report| report["ms"].as_f64().unwrap() > 0.0));
 }

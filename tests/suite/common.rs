@@ -69,6 +69,10 @@ impl Numbers {
         (0..count).map(|_| self.word()).collect()
     }
 
+    pub fn wide(&mut self) -> u128 {
+        u128::from(self.word()) << 64 | u128::from(self.word())
+    }
+
     pub fn below(&mut self, bound: usize) -> usize {
         self.word() as usize % bound
     }

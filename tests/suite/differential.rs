@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use lockstep_cl::{OpenCl, Options, Variant, devices};
 use lockstep_fhe::Device;
-use lockstep_fhe::unstable::{Sample, backend, selftest};
+use lockstep_fhe::unstable::{FourierSample, Sample, backend, selftest};
 use lockstep_reference::Backend;
 use lockstep_reference::cpu::{Cpu, Level};
+use lockstep_reference::fourier::Format;
 use lockstep_reference::tfhe::{Kind, Shape};
 use quickcheck::{Gen, QuickCheck};
 
@@ -31,6 +32,24 @@ fn agree(backends: &[Box<dyn Backend>], multi_bit: bool, steps: u8, batch: u8, s
     backends.iter().all(|backend| run(&**backend) == expected)
 }
 
+fn transforms_agree(
+    backends: &[Box<dyn Backend>],
+    multi_bit: bool,
+    log_size: u8,
+    format: u8,
+    seed: u64,
+) -> bool {
+    let (format, size) = (Format::ALL[usize::from(format) % 7], 64 << (log_size % 11));
+    let sample = FourierSample::new(format, size, 1 + seed as usize % (2 + 8192 / size), seed);
+    let shape = Shape { kind: if multi_bit { Kind::MultiBit } else { Kind::Classic }, dimension: 4 };
+    let ciphertexts = Sample::new(shape, 2, seed).small;
+    let run = |backend: &dyn Backend| {
+        (sample.run(backend).unwrap(), FourierSample::squash(backend, shape, seed, &ciphertexts).unwrap())
+    };
+    let expected = run(&**backend(&CPU));
+    backends.iter().all(|backend| run(&**backend) == expected)
+}
+
 fn check(property: fn(bool, u8, u8, u64) -> bool) {
     QuickCheck::new().rng(Gen::from_size_and_seed(255, 7)).tests(size(12, 100)).quickcheck(property);
 }
@@ -42,6 +61,7 @@ fn every_vector_level_and_thread_count_gives_the_same_bytes() {
         Level::available().into_iter().flat_map(on_threads).collect()
     });
     check(|multi_bit, steps, batch, seed| agree(&CPUS, multi_bit, steps, batch, seed));
+    check(|multi_bit, log_size, format, seed| transforms_agree(&CPUS, multi_bit, log_size, format, seed));
 }
 
 #[test]
@@ -55,6 +75,9 @@ fn every_opencl_variant_gives_the_cpus_bytes() {
         variants.map(|variant| Box::new(open(variant).unwrap()) as _).into()
     });
     check(|multi_bit, steps, batch, seed| agree(&VARIANTS, multi_bit, steps, batch, seed));
+    check(|multi_bit, log_size, format, seed| {
+        transforms_agree(&VARIANTS[..1], multi_bit, log_size, format, seed)
+    });
 }
 
 /// The keyswitch cuts its launches at 256 ciphertexts for each compute unit.

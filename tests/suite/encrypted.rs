@@ -16,7 +16,7 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
         (INSECURE_CLASSIC, "e38746ed5f4867d51ed943ff18af222d52efe0a0bc1c9b890827333b31fbac1d"),
-        (INSECURE_MULTI_BIT, "cfa6df92f68c09b78254fd97737f19dae627ac4c56670eb6451aa693c8226658"),
+        (INSECURE_MULTI_BIT, "dcf36d81c855bb9b530546e66b33c1450dfd4472f5de2af56145a1a81755ace0"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);

@@ -101,7 +101,7 @@ fn refuses_bad_arguments(device: &Device) {
     let [mut large, mut other, mut small] =
         [LARGE, LARGE, shape.small()].map(|width| backend.alloc(2, width).unwrap());
     refused(backend.write(&mut large, 2, &[0; LARGE]), "do not fit");
-    refused(backend.read(&large, 0, &mut [0; 7]), "whole ciphertexts");
+    refused(backend.read(&large, 0, &mut [0; 7]), "whole rows");
     refused(
         backend.combine(&large, &[Sum { rows: [2; 5], weights: [1; 5], constant: 0 }], &mut other),
         "row 2",
@@ -126,13 +126,15 @@ fn refuses_bad_arguments(device: &Device) {
 fn products_with_a_secret_are_exact_even_at_the_extremes() {
     let mut numbers = Numbers::new(3);
     let secrets = [[1; N], std::array::from_fn(|_| numbers.word() & 1)];
-    let masks =
-        [[0x8000_0800_0020_0000; N], [0x7fff_f7ff_ffdf_ffff; N], std::array::from_fn(|_| numbers.word())];
+    let masks = [[0x8000_0800_0020_0000; N], [u64::MAX; N], std::array::from_fn(|_| numbers.word())];
     for (secret, mask) in secrets.iter().flat_map(|secret| masks.iter().map(move |mask| (secret, mask))) {
         for level in Level::available() {
             let mut body = [0; N];
             SecretFactor::new(level, secret).add_product(mask, &mut body);
             assert_eq!(body[..], torus::product(mask, secret), "{level}");
+            let (wide, mut body) = (mask.map(|word| u128::from(word) << 64 | u128::from(word)), [0; N]);
+            SecretFactor::new(level, secret).add_product(&wide, &mut body);
+            assert_eq!(body[..], torus::wide_product(&wide, &secret.map(u128::from)), "{level}");
         }
     }
 }

@@ -78,7 +78,7 @@ fn switched_phase(kind: Kind, words: &[u32], secret: &[u64]) -> f64 {
 fn measure(params: Params, bootstrap_range: [f64; 2]) {
     let (client, cpu) = (ClientKey::insecure_from_seed(&params, 11), backend(&CPU));
     let key = cpu.load_key(&host_key(&client.server_key()).unwrap()).unwrap();
-    let (shape, [small, large]) = (key.shape(), secret_bits(&client).unwrap());
+    let (shape, [small, large, _]) = (key.shape(), secret_bits(&client).unwrap());
     let formulas = Formulas::new(shape.kind, shape.dimension as f64);
     let (count, bootstraps) = size((16_384, 1024), (65_536, 8192));
 

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use lockstep_fhe::Error;
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plan};
 use lockstep_fhe::unstable::{BigInt, Engine, INSECURE_CLASSIC, Operation, Radix, backend, device_on};
+use lockstep_reference::fourier::{Format, Fourier};
+use lockstep_reference::squash::{Squash, SquashKey};
 use lockstep_reference::tfhe::{DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
-use lockstep_reference::{Backend, Fault, Lwes, Memory, Result};
+use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
 use rayon::prelude::*;
 
 use crate::common::{CPU, PLANS, quick_keys, ty};
@@ -146,23 +148,26 @@ fn progress_is_reported_and_can_cancel() {
     let (client, server) = quick_keys();
     let a = server.load(&client.encrypt(u128::MAX / 3)).unwrap();
     let square = &a * &a;
-    let cancelled = server.evaluate_with_progress(&square, |_| {
+    let mut stopped = None;
+    let cancelled = server.evaluate_with_progress(&square, |progress| {
+        stopped = Some(progress);
         assert!(matches!(server.compute(&a + 1), Err(Error::Invalid(_))));
         ControlFlow::Break(())
     });
     assert_eq!(cancelled, Err(Error::Cancelled));
 
-    let mut reports = Vec::new();
+    let (stopped, mut reports) = (stopped.unwrap(), Vec::new());
     let cost = server.evaluate_with_progress(&square, |progress| {
         reports.push((progress.done, progress.total));
         ControlFlow::Continue(())
     });
     let total = cost.unwrap().bootstraps;
+    assert_eq!(total + stopped.done, stopped.total, "what ran before the cancellation is kept");
     assert!(reports.len() > 1 && reports.is_sorted() && reports.last() == Some(&(total, total)));
     assert_eq!(client.decrypt(&server.compute(&square).unwrap()), Ok((u128::MAX / 3).wrapping_pow(2)));
 }
 
-/// The CPU backend, but one call fails: the one that finds the count at zero.
+/// The CPU backend with buffers of at most 200 rows, and one call that fails: the one that finds the count at zero.
 struct Faulty(AtomicI64);
 
 impl Faulty {
@@ -184,11 +189,14 @@ macro_rules! forward {
 }
 
 impl Memory for Faulty {
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
+        if rows > 200 { Err(Fault::OutOfMemory("full".into())) } else { self.cpu()?.alloc(rows, width) }
+    }
+
     forward! {
-        alloc(rows: usize, width: usize) -> Lwes;
-        write(to: &mut Lwes, first: usize, words: &[u32]) -> ();
-        read(from: &Lwes, first: usize, words: &mut [u32]) -> ();
-        copy(from: &Lwes, to: &mut Lwes) -> ();
+        write(to: &mut Rows, first: usize, words: &[u32]) -> ();
+        read(from: &Rows, first: usize, words: &mut [u32]) -> ();
+        copy(from: &Rows, to: &mut Rows) -> ();
         finish() -> ();
     }
 }
@@ -196,13 +204,29 @@ impl Memory for Faulty {
 impl Tfhe for Faulty {
     forward! {
         load_key(key: &Arc<HostKey>) -> DeviceKey;
-        combine(from: &Lwes, sums: &[Sum], to: &mut Lwes) -> ();
-        keyswitch(key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> ();
-        bootstrap(key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> ();
+        combine(from: &Rows, sums: &[Sum], to: &mut Rows) -> ();
+        keyswitch(key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> ();
+        bootstrap(key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> ();
     }
 
     fn lanes(&self, _: Kind) -> usize {
         3
+    }
+}
+
+impl Fourier for Faulty {
+    forward! {
+        forward(format: Format, from: &Rows, to: &mut Rows) -> ();
+        inverse(format: Format, from: &Rows, to: &mut Rows) -> ();
+        multiply(a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> ();
+        probe(from: &Rows, to: &mut Rows) -> ();
+    }
+}
+
+impl Squash for Faulty {
+    forward! {
+        load_squash_key(key: &SquashKey) -> DeviceKey;
+        squash(key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> ();
     }
 }
 
@@ -232,6 +256,58 @@ fn a_fault_at_any_call_is_an_error_and_loses_nothing() {
         assert_eq!((client.decrypt(&product), client.decrypt(&a)), (Ok(207), Ok(23)));
         if faults == 0 {
             return assert!(call > 30, "only {call} calls were made");
+        }
+    }
+}
+
+#[test]
+fn an_evaluator_recovers_from_running_out_of_memory() {
+    let client = ClientKey::generate(&INSECURE_CLASSIC);
+    let server = Evaluator::new(&client.server_key(), &device_on(Arc::new(Faulty((-1).into())))).unwrap();
+    let load = || server.load(&client.encrypt(u64::MAX));
+    let loaded: Vec<_> = std::iter::repeat_with(load).map_while(|value| value.ok()).collect();
+    assert!(loaded.len() == 6 && matches!(load(), Err(Error::OutOfMemory(_))));
+    assert!(matches!(server.compute(&loaded[0] * &loaded[1]), Err(Error::OutOfMemory(_))));
+    let byte = loaded[5].cast::<u8>() ^ server.load(&client.encrypt(5u8)).unwrap();
+    assert_eq!(client.decrypt(&server.compute(byte).unwrap()), Ok(250));
+}
+
+#[test]
+fn a_panic_in_a_progress_callback_loses_neither_work_nor_slots() {
+    let engine = Engine::simulator(Plan::Lean, 1);
+    let x = engine.assume(ty("u64"), &[12_345.into()]).unwrap();
+    let square = [apply(Operation::Mul, &x, &x)];
+    let attempt = || engine.evaluate(&square, Some(&mut |_| std::panic::resume_unwind(Box::new(()))));
+    let attempts = (0..1000)
+        .take_while(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).is_err())
+        .count();
+    assert!(
+        (2..1000).contains(&attempts) && engine.footprint().1 < 1500,
+        "{attempts} {:?}",
+        engine.footprint()
+    );
+    assert_eq!(engine.reveal(&square[0]).unwrap(), [152_399_025.into()]);
+}
+
+/// Independent circuits share their levels however long they are, until their intermediate results fill the budget.
+#[test]
+fn programs_are_cut_by_memory_and_not_by_length() {
+    for (operation, count, most_levels) in [(Operation::Div, 100, 1200), (Operation::Mul, 400, 400)] {
+        let engine = Engine::simulator(Plan::Lean, 1);
+        let word = |value: u64| engine.assume(ty("u64"), &[value.into()]).unwrap();
+        let results: Vec<_> = (1..=count).map(|i| apply(operation, &word(1 << 40), &word(i))).collect();
+        let levels = engine.evaluate(&results, None).unwrap().levels;
+        let inputs_and_results = 3 * 32 * count as usize;
+        assert!(
+            levels <= most_levels && engine.footprint().1 <= inputs_and_results + 70_000,
+            "{levels} {:?}",
+            engine.footprint()
+        );
+        for (result, i) in results.iter().zip(1u64..) {
+            assert_eq!(
+                engine.reveal(result).unwrap(),
+                [if operation == Operation::Div { (1 << 40) / i } else { i << 40 }.into()]
+            );
         }
     }
 }

@@ -37,13 +37,18 @@ pub fn subset_powers(mask: &[u32; GROUP]) -> [usize; SUBSETS] {
     sums.map(power)
 }
 
+/// The input, from 0 to 31, whose entry is coefficient `j` of a table divided by X^`power`.
+pub(super) fn input_at(j: usize, power: usize) -> usize {
+    const BOX: usize = N / 16;
+    (j + power + BOX / 2) / BOX % 32
+}
+
 /// Sets a mask and a body to the noiseless encryption of the table divided by X^`power`.
 pub(super) fn start(lookup: &Lookup, power: usize, pair: &mut [u32]) {
-    const BOX: usize = N / 16;
     let (mask, body) = pair.split_at_mut(N);
     mask.fill(0);
     for (j, word) in body.iter_mut().enumerate() {
-        let input = (j + power + BOX / 2) / BOX % 32;
+        let input = input_at(j, power);
         *word = if input < 16 { lookup.table[input] } else { lookup.table[input - 16].wrapping_neg() };
     }
 }

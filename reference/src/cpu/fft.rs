@@ -43,7 +43,7 @@ impl Tables {
 
 /// The node that is number `local` in the subtree of `root`, which is number 1.
 #[inline(always)]
-fn descendant(root: usize, local: usize) -> usize {
+pub(super) fn descendant(root: usize, local: usize) -> usize {
     local + ((root - 1) << local.ilog2())
 }
 

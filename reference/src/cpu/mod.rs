@@ -6,11 +6,14 @@ mod classic;
 mod combine;
 mod complex;
 mod fft;
+mod fft128;
+mod fourier;
 mod fourier_key;
 mod keyswitch;
 mod multi_bit;
 mod secret_product;
 mod simd;
+mod squash;
 mod workers;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,13 +26,14 @@ pub use simd::Level;
 pub use workers::Workers;
 
 use crate::tfhe::{self, DeviceKey, GGSW, HostKey, Kind, LARGE, Lookup, N, Sum, Tfhe};
-use crate::{Backend, Fault, Lwes, Memory, Result};
+use crate::{Backend, Fault, Memory, Result, Rows};
 
 /// Bytes in a cache line, and in the widest vector.
 const ALIGN: usize = 64;
 /// The most ciphertexts that a thread takes through a key together.
 const MAX_GROUP: usize = 16;
-/// Bytes of scratch for the largest task: multi-bit accumulators as words and doubles, and bundles.
+/// Bytes of scratch for the largest task: multi-bit accumulators as words and doubles, and bundles. The longest
+/// spectrum takes 1 MiB, and a 128-bit bootstrap less.
 const SCRATCH: usize = MAX_GROUP * 2 * N * (4 + 8) + 2 * multi_bit::AHEAD * GGSW * 8;
 
 type Buffer<T> = AVec<T, ConstAlign<ALIGN>>;
@@ -43,12 +47,12 @@ fn zeroed<T: Copy + Default>(length: usize) -> Result<Buffer<T>> {
     Ok(buffer)
 }
 
-fn words(lwes: &Lwes) -> Result<&[u32]> {
-    Ok(lwes.storage::<Buffer<u32>>()?)
+fn words(buffer: &Rows) -> Result<&[u32]> {
+    Ok(buffer.storage::<Buffer<u32>>()?)
 }
 
-fn words_mut(lwes: &mut Lwes) -> Result<&mut [u32]> {
-    Ok(lwes.storage_mut::<Buffer<u32>>()?)
+fn words_mut(buffer: &mut Rows) -> Result<&mut [u32]> {
+    Ok(buffer.storage_mut::<Buffer<u32>>()?)
 }
 
 /// A key in the layout of one vector level.
@@ -97,22 +101,22 @@ impl Backend for Cpu {
 }
 
 impl Memory for Cpu {
-    fn alloc(&self, rows: usize, width: usize) -> Result<Lwes> {
-        Lwes::new(rows, width, zeroed::<u32>)
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
+        Rows::new(rows, width, zeroed::<u32>)
     }
 
-    fn write(&self, to: &mut Lwes, first: usize, from: &[u32]) -> Result<()> {
+    fn write(&self, to: &mut Rows, first: usize, from: &[u32]) -> Result<()> {
         let span = to.span(first, from.len())?;
         words_mut(to)?[span].copy_from_slice(from);
         Ok(())
     }
 
-    fn read(&self, from: &Lwes, first: usize, to: &mut [u32]) -> Result<()> {
+    fn read(&self, from: &Rows, first: usize, to: &mut [u32]) -> Result<()> {
         to.copy_from_slice(&words(from)?[from.span(first, to.len())?]);
         Ok(())
     }
 
-    fn copy(&self, from: &Lwes, to: &mut Lwes) -> Result<()> {
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
         to.holds(from.rows(), from.width())?;
         self.write(to, 0, words(from)?)
     }
@@ -132,19 +136,16 @@ impl Tfhe for Cpu {
         Ok(DeviceKey::new(shape, Key { lanes: self.level.lanes(), keyswitch, bootstrap }))
     }
 
-    fn combine(&self, from: &Lwes, sums: &[Sum], to: &mut Lwes) -> Result<()> {
+    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()> {
         tfhe::check_combine(from, sums, to)?;
         let (width, from) = (from.width(), words(from)?);
         let work = words_mut(to)?.par_chunks_mut(width).zip(sums).with_min_len(MAX_GROUP);
-        self.workers.run(|| {
-            work.for_each(|(to, sum)| self.level.run(combine::Combine { from, sum, to }));
-            Ok(())
-        })
+        self.workers.for_each(work, |(to, sum)| self.level.run(combine::Combine { from, sum, to }))
     }
 
     /// Reading the key costs more than multiplying by it. So threads share a group's coefficients
     /// rather than its ciphertexts, and the key is read once for the whole group.
-    fn keyswitch(&self, key: &DeviceKey, from: &Lwes, count: usize, to: &mut Lwes) -> Result<()> {
+    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
         tfhe::check_keyswitch(key, from, count, to)?;
         let (shape, key) = (key.shape(), &self.key(key)?.keyswitch[..]);
         let (stride, parts) = (keyswitch::stride(shape), self.workers.threads());
@@ -172,7 +173,7 @@ impl Tfhe for Cpu {
         self.workers.run(|| groups.try_for_each(switch))
     }
 
-    fn bootstrap(&self, key: &DeviceKey, from: &Lwes, lookups: &[Lookup], to: &mut Lwes) -> Result<()> {
+    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()> {
         tfhe::check_bootstrap(key, from, lookups, to)?;
         let (shape, key, tables) = (key.shape(), &self.key(key)?.bootstrap[..], &self.tables);
         let (from, to) = (words(from)?, Mutex::new(words_mut(to)?));

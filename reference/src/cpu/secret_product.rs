@@ -1,6 +1,6 @@
-//! Exact products with a binary polynomial modulo 2^64, for key generation.
+//! Exact products with a binary polynomial modulo 2^64 or 2^128, for key generation.
 //!
-//! The other factor is cut into signed limbs of 22 bits. A limb's product is under 2^32, so the FFT's
+//! The other factor is cut into limbs of 22 bits. A limb's product is under 2^33, so the FFT's
 //! error is far under a half, and rounding gives the exact integer. Nothing branches on the secret.
 
 use aligned_vec::{ABox, avec};
@@ -9,6 +9,7 @@ use zeroize::Zeroize;
 use super::complex::{Complex, mul, vector};
 use super::fft::{Fft, Tables};
 use super::simd::{Kernel, Lanes, Level, Prefetch};
+use crate::f128::Word;
 use crate::tfhe::N;
 use crate::twiddles::POINTS;
 
@@ -32,7 +33,7 @@ impl SecretFactor {
     }
 
     /// Adds `mask` times the secret to `body`, modulo X^N + 1.
-    pub fn add_product(&self, mask: &[u64; N], body: &mut [u64; N]) {
+    pub fn add_product<W: Word>(&self, mask: &[W; N], body: &mut [W; N]) {
         #[repr(align(64))]
         struct Aligned([f64; N]);
         let mut scratch = Aligned([0.0; N]);
@@ -48,10 +49,10 @@ impl Drop for SecretFactor {
 }
 
 #[inline(always)]
-fn head<S: Lanes<L>, const L: usize>(
+fn head<S: Lanes<L>, W: Copy, const L: usize>(
     fft: Fft<'_, S, L>,
-    words: &[u64; N],
-    real: impl Fn(u64) -> f64 + Copy,
+    words: &[W; N],
+    real: impl Fn(W) -> f64 + Copy,
     to: &mut [Complex<S>],
 ) {
     let words = words.as_chunks::<L>().0;
@@ -79,25 +80,22 @@ impl Kernel for Prepare<'_> {
     }
 }
 
-struct Product<'a> {
+struct Product<'a, W> {
     factor: &'a SecretFactor,
-    mask: &'a [u64; N],
-    body: &'a mut [u64; N],
+    mask: &'a [W; N],
+    body: &'a mut [W; N],
     scratch: &'a mut [f64],
 }
 
-impl Kernel for Product<'_> {
+impl<W: Word> Kernel for Product<'_, W> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Lanes<L>, const L: usize>(self, simd: S) {
-        /// Makes each limb signed, by adding half its range before it is cut out.
-        const CENTRE: u64 = 1 << (LIMB - 1) | 1 << (2 * LIMB - 1);
         let (fft, data) = (Fft::new(simd, &self.factor.tables), bytemuck::cast_slice_mut(self.scratch));
         let secret = bytemuck::cast_slice::<_, Complex<S>>(&self.factor.spectrum).as_chunks::<L>().0;
-        for shift in [0, LIMB, 2 * LIMB] {
-            let cut = |word: u64| ((word >> shift) % (1 << LIMB)) as i32;
-            head(fft, self.mask, |word| f64::from(cut(word.wrapping_add(CENTRE)) - cut(CENTRE)), data);
+        for shift in (0..W::BITS).step_by(LIMB as usize) {
+            head(fft, self.mask, |word| f64::from((word.signed() >> shift) as i32 & ((1 << LIMB) - 1)), data);
             for (block, z) in data.as_chunks_mut::<L>().0.iter_mut().enumerate() {
                 let mut product = fft.tail(block, *z);
                 for (z, &factor) in product.iter_mut().zip(&secret[block]) {
@@ -108,8 +106,8 @@ impl Kernel for Product<'_> {
             fft.inverse_head(data, &mut Prefetch::new::<u8>(&[]), |_, z, to| *to = z);
             for (index, reals) in bytemuck::cast_slice::<_, [f64; L]>(data).iter().enumerate() {
                 for (word, real) in self.body[index % 2 * POINTS + index / 2 * L..].iter_mut().zip(reals) {
-                    *word =
-                        word.wrapping_add((real + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits()) << shift);
+                    let limb = (real + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits()) as i64;
+                    *word = W::wrap(word.signed().wrapping_add(i128::from(limb) << shift) as u128);
                 }
             }
         }

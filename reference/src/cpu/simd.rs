@@ -58,6 +58,18 @@ impl Level {
         Ok(Self::available().into_iter().rfind(|level| level.lanes() <= lanes).unwrap_or(Self(Token::Scalar)))
     }
 
+    /// This level, or a narrower one if a transform has too few points for a square block of vectors.
+    pub(super) fn for_points(self, points: usize) -> Self {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(simd) if points < 64 => Self(Token::Avx2(*simd)),
+            _ => {
+                debug_assert!(points >= self.lanes().pow(2));
+                self
+            }
+        }
+    }
+
     /// Doubles in a vector.
     pub(super) fn lanes(self) -> usize {
         struct Count;

@@ -3,6 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use dyn_stack::{PodBuffer, PodStack, StackReq};
+use rayon::iter::plumbing::{Producer, ProducerCallback};
+use rayon::prelude::*;
 
 use crate::{Fault, Result};
 
@@ -36,6 +38,38 @@ impl Workers {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, || self.pool.install(work));
             thread.map_err(no_thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Calls `each`, which must not use `rayon` itself, on every item. Work that only one thread could take stays on
+    /// the caller's, whose cache has its data.
+    pub(super) fn try_for_each<I: IndexedParallelIterator>(
+        &self,
+        items: I,
+        each: impl Fn(I::Item) -> Result<()> + Send + Sync,
+    ) -> Result<()> {
+        struct InTurn<F>(F);
+        impl<T, F: Fn(T) -> Result<()>> ProducerCallback<T> for InTurn<F> {
+            type Output = Result<()>;
+            fn callback<P: Producer<Item = T>>(self, items: P) -> Result<()> {
+                items.into_iter().try_for_each(self.0)
+            }
+        }
+        if items.len().min(self.threads()) <= 1 {
+            items.with_producer(InTurn(each))
+        } else {
+            self.run(|| items.try_for_each(each))
+        }
+    }
+
+    pub(super) fn for_each<I: IndexedParallelIterator>(
+        &self,
+        items: I,
+        each: impl Fn(I::Item) + Send + Sync,
+    ) -> Result<()> {
+        self.try_for_each(items, |item| {
+            each(item);
+            Ok(())
         })
     }
 

@@ -24,6 +24,12 @@ impl From<lockstep_fhe::Error> for Failure {
     }
 }
 
+impl From<lockstep_reference::Fault> for Failure {
+    fn from(fault: lockstep_reference::Fault) -> Self {
+        Self::Message(fault.to_string())
+    }
+}
+
 pub fn fail<T>(message: impl Into<String>) -> Outcome<T> {
     Err(Failure::Message(message.into()))
 }

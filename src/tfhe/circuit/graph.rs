@@ -40,6 +40,8 @@ pub(crate) struct Graph {
     serial: u64,
     free_slots: Vec<Slot>,
     slots: Slot,
+    /// Whether the store failed to grow to `slots`.
+    overdrawn: bool,
 }
 
 impl Graph {
@@ -57,7 +59,19 @@ impl Graph {
         self.slots as usize
     }
 
+    /// Notes that the store could not grow. The slots that it lacks are about to be given back.
+    pub fn slots_ran_out(&mut self) {
+        self.overdrawn = true;
+    }
+
     pub fn take_slot(&mut self) -> Slot {
+        // Forget the free slots at the top, so that the size that failed is not asked for again.
+        if std::mem::take(&mut self.overdrawn) {
+            self.free_slots.sort_unstable();
+            while self.free_slots.pop_if(|&mut slot| slot + 1 == self.slots).is_some() {
+                self.slots -= 1;
+            }
+        }
         self.free_slots.pop().unwrap_or_else(|| {
             self.slots += 1;
             self.slots - 1

@@ -2,27 +2,34 @@
 
 use std::sync::Arc;
 
+use lockstep_reference::squash::{SQUASHED, SquashKey};
 use lockstep_reference::tfhe::{DeviceKey, HostKey, LARGE, Sum};
-use lockstep_reference::{Backend, Fault, Lwes};
+use lockstep_reference::{Backend, Fault, Rows};
 
 use super::machine::{Job, Machine};
-use crate::Result;
 use crate::tfhe::circuit::Slot;
+use crate::{Error, Result};
 
 pub(super) struct Encrypted {
     backend: Arc<dyn Backend>,
     host_key: Arc<HostKey>,
     key: DeviceKey,
-    store: Lwes,
+    squashing: Option<DeviceKey>,
+    store: Rows,
     /// A batch after its linear combinations, and after its keyswitch.
-    combined: Lwes,
-    switched: Lwes,
+    combined: Rows,
+    switched: Rows,
 }
 
 impl Encrypted {
-    pub fn new(backend: Arc<dyn Backend>, host_key: Arc<HostKey>) -> Result<Self> {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        host_key: Arc<HostKey>,
+        squashing: Option<&SquashKey>,
+    ) -> Result<Self> {
         Ok(Self {
             key: backend.load_key(&host_key)?,
+            squashing: squashing.map(|key| backend.load_squash_key(key)).transpose()?,
             store: backend.alloc(0, LARGE)?,
             combined: backend.alloc(0, LARGE)?,
             switched: backend.alloc(0, host_key.shape().small())?,
@@ -32,7 +39,7 @@ impl Encrypted {
     }
 
     /// A buffer like `old` with at least `rows` rows, and with room to spare if memory allows.
-    fn larger(&self, old: &Lwes, rows: usize) -> Result<Lwes> {
+    fn larger(&self, old: &Rows, rows: usize) -> Result<Rows> {
         match self.backend.alloc(rows.max(old.rows() * 3 / 2), old.width()) {
             Err(Fault::OutOfMemory(_)) => Ok(self.backend.alloc(rows, old.width())?),
             buffer => Ok(buffer?),
@@ -44,6 +51,14 @@ impl Encrypted {
             self.combined = self.larger(&self.combined, sums.len())?;
         }
         Ok(self.backend.combine(&self.store, sums, &mut self.combined)?)
+    }
+
+    fn combine_and_switch(&mut self, sums: &[Sum]) -> Result<()> {
+        if self.switched.rows() < sums.len() {
+            self.switched = self.larger(&self.switched, sums.len())?;
+        }
+        self.combine(sums)?;
+        Ok(self.backend.keyswitch(&self.key, &self.combined, sums.len(), &mut self.switched)?)
     }
 }
 
@@ -74,12 +89,23 @@ impl Machine for Encrypted {
     fn run(&mut self, jobs: &[Job]) -> Result<()> {
         let (sums, lookups): (Vec<_>, Vec<_>) =
             jobs.iter().map(|job| (job.input, job.table.lookup(job.slot))).unzip();
-        if self.switched.rows() < jobs.len() {
-            self.switched = self.larger(&self.switched, jobs.len())?;
-        }
-        self.combine(&sums)?;
-        self.backend.keyswitch(&self.key, &self.combined, jobs.len(), &mut self.switched)?;
+        self.combine_and_switch(&sums)?;
         Ok(self.backend.bootstrap(&self.key, &self.switched, &lookups, &mut self.store)?)
+    }
+
+    fn squash(&mut self, sums: &[Sum]) -> Result<Vec<u128>> {
+        self.combine_and_switch(sums)?;
+        let key = self.squashing.as_ref().ok_or_else(|| {
+            Error::operand(
+                "squash",
+                "the server key has no squashing key; make it with `server_key_with_squashing`",
+            )
+        })?;
+        let (mut squashed, mut words) =
+            (self.backend.alloc(sums.len(), SQUASHED)?, vec![0; sums.len() * SQUASHED / 4]);
+        self.backend.squash(key, &self.switched, sums.len(), &mut squashed)?;
+        self.backend.read(&squashed, 0, bytemuck::cast_slice_mut(&mut words))?;
+        Ok(words)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -29,4 +29,6 @@ pub(super) trait Machine: Send {
     fn finish(&mut self) -> Result<()>;
     /// A row for each sum.
     fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>>;
+    /// The squashed ciphertext of each sum. Even with no sums, this is an error if the key for it is missing.
+    fn squash(&mut self, sums: &[Sum]) -> Result<Vec<u128>>;
 }

@@ -16,12 +16,10 @@ use schedule::Schedule;
 use super::ciphertext::KeyId;
 use super::circuit::{Block, Graph};
 use super::radix::Radix;
+use super::server_key::Parts;
 use super::{Plan, ServerKey};
 use crate::{Device, Error, Result};
 
-/// The most bootstraps that are scheduled together. It bounds the memory for intermediate results, at 8 KiB
-/// each, and the work that a fault or a cancellation throws away.
-const SEGMENT: usize = 1 << 16;
 /// Bootstraps for each lane between two reports of progress, each of which waits for the device.
 const REPORT: usize = 16;
 
@@ -57,11 +55,11 @@ pub struct Engine {
     key: Option<KeyId>,
     graph: Mutex<Graph>,
     machine: Mutex<Box<dyn Machine>>,
-    /// The thread that is inside a progress callback, and so already holds the machine.
+    /// The thread whose run calls a progress callback, and so already holds the machine.
     reporting: Mutex<Option<ThreadId>>,
 }
 
-/// Neither lock guards anything that a panic in a caller's callback could leave half changed.
+/// A panic in a caller's callback leaves nothing half changed: see [`Run`].
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -69,8 +67,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Engine {
     /// Puts a key on a device.
     pub fn new(key: &ServerKey, device: &Device, plan: Plan) -> Result<Arc<Self>> {
-        let (id, host_key) = key.made.clone()?;
-        let machine = encrypted::Encrypted::new(crate::device::backend(device).clone(), host_key)?;
+        let Parts { id, host, squashing } = key.made.clone()?;
+        let machine =
+            encrypted::Encrypted::new(crate::device::backend(device).clone(), host, squashing.as_deref())?;
         Ok(Self::on(Box::new(machine), Some(id), plan))
     }
 
@@ -117,60 +116,65 @@ impl Engine {
     fn run(&self, machine: &mut dyn Machine, roots: &[Block], mut report: Report<'_>) -> Result<Cost> {
         let needed = schedule::needed(&self.graph(), roots.iter().flat_map(|block| block.linear().nodes()));
         let (mut levels, mut progress) = (0, Progress { done: 0, total: needed.len() });
-        for segment in needed.chunks(SEGMENT) {
-            let schedule = Schedule::new(&mut self.graph(), segment, machine.lanes());
+        let mut segment = schedule::SEGMENT;
+        while progress.done < needed.len() {
+            let schedule;
+            (schedule, segment) =
+                Schedule::for_oldest(&mut self.graph(), &needed[progress.done..], segment, machine.lanes());
             levels += schedule.levels;
-            match self.execute(machine, &schedule, &mut progress, &mut report) {
-                Ok(()) => schedule.commit(&mut self.graph()),
-                Err(error) => {
-                    schedule.abandon(&mut self.graph());
-                    return Err(error);
-                }
-            }
+            Run { engine: self, schedule, finished: 0 }.execute(machine, &mut progress, &mut report)?;
         }
         Ok(Cost { levels, bootstraps: needed.len() })
     }
 
+    fn reserve(&self, machine: &mut dyn Machine) -> Result<()> {
+        let slots = self.graph().slots();
+        machine.reserve(slots).inspect_err(|_| self.graph().slots_ran_out())
+    }
+}
+
+/// A schedule that is running. However that ends, dropping this keeps what is known to be finished, and gives
+/// back the other slots.
+struct Run<'a> {
+    engine: &'a Engine,
+    schedule: Schedule,
+    /// Batches whose results are in the store, with no later batch started.
+    finished: usize,
+}
+
+impl Run<'_> {
     fn execute(
-        &self,
+        mut self,
         machine: &mut dyn Machine,
-        schedule: &Schedule,
         progress: &mut Progress,
         report: &mut Report<'_>,
     ) -> Result<()> {
-        let slots = self.graph().slots();
-        machine.reserve(slots)?;
+        self.engine.reserve(machine)?;
         let mut reported = progress.done;
-        for batch in &schedule.batches {
+        for (index, batch) in self.schedule.batches.iter().enumerate() {
+            self.finished = 0;
             machine.run(batch)?;
             progress.done += batch.len();
             if let Some(report) = report
                 && (progress.done - reported >= REPORT * machine.lanes() || progress.done == progress.total)
             {
                 machine.finish()?;
-                reported = progress.done;
-                let _inside = Reporting::begin(&self.reporting);
+                (self.finished, reported) = (index + 1, progress.done);
+                *lock(&self.engine.reporting) = Some(thread::current().id());
                 if report(*progress).is_break() && progress.done < progress.total {
                     return Err(Error::Cancelled);
                 }
             }
         }
-        machine.finish()
+        machine.finish()?;
+        self.finished = self.schedule.batches.len();
+        Ok(())
     }
 }
 
-/// Marks this thread as inside a progress callback, until it returns or unwinds.
-struct Reporting<'a>(&'a Mutex<Option<ThreadId>>);
-
-impl<'a> Reporting<'a> {
-    fn begin(mark: &'a Mutex<Option<ThreadId>>) -> Self {
-        *lock(mark) = Some(thread::current().id());
-        Self(mark)
-    }
-}
-
-impl Drop for Reporting<'_> {
+impl Drop for Run<'_> {
     fn drop(&mut self) {
-        *lock(self.0) = None;
+        *lock(&self.engine.reporting) = None;
+        self.schedule.commit(&mut self.engine.graph(), self.finished);
     }
 }

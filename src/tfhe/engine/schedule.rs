@@ -11,6 +11,11 @@ use crate::tfhe::circuit::{Graph, Linear, LowBits, NodeId, SHIFT, Slot, State, T
 /// The most bootstraps in a batch, for each lane of the machine. Wider levels are cut.
 pub(super) const BATCH: usize = 128;
 
+/// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
+pub(super) const SEGMENT: usize = 1 << 20;
+/// The most intermediate results that a schedule keeps at once, at 8 KiB each. One that would keep more is cut.
+const INTERMEDIATES: usize = 1 << 16;
+
 /// The pending nodes that the roots depend on, oldest first, so that each comes after its inputs.
 pub(super) fn needed(graph: &Graph, roots: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
     let mut seen = HashSet::<NodeId, BuildHasherDefault<LowBits>>::default();
@@ -43,20 +48,23 @@ pub(super) fn sum(graph: &Graph, linear: &Linear, pending_slot: impl Fn(usize) -
 
 /// A pending node, within one schedule.
 struct Task {
+    node: NodeId,
     input: Linear,
     table: Table,
     /// For each term, the task that makes it, unless it is stored already.
     makers: [Option<u32>; TERMS],
-    /// Tasks that have yet to read its result.
-    readers: u32,
-    /// Whether anything outside the schedule refers to it.
-    kept: bool,
+    /// The last batch that reads its result, or [`KEPT`].
+    last_read: usize,
     /// The longest chain of tasks that waits for it.
     height: u32,
     /// The level that it runs in, counted from 1; or 0 until that is chosen.
     level: u32,
+    batch: usize,
     slot: Slot,
 }
+
+/// Stands for a reader outside the schedule.
+const KEPT: usize = usize::MAX;
 
 impl Task {
     fn makers(&self) -> impl Iterator<Item = usize> + use<> {
@@ -64,77 +72,121 @@ impl Task {
     }
 }
 
-/// The work for some nodes. The graph does not change until [`Schedule::commit`], so a run that fails loses
-/// nothing.
+/// The work for some nodes. No node changes until [`Schedule::commit`], so a run that fails loses no value.
 pub(super) struct Schedule {
     pub batches: Vec<Vec<Job>>,
     pub levels: usize,
-    /// The results that outlive the run, oldest first.
-    kept: Vec<(NodeId, Slot)>,
-    /// The slots of the others.
-    spare: Vec<Slot>,
+    /// Oldest first.
+    tasks: Vec<Task>,
+    /// Every slot taken from the graph.
+    slots: Vec<Slot>,
 }
 
 impl Schedule {
-    /// `nodes` come oldest first, and their inputs are either among them or stored.
-    pub fn new(graph: &mut Graph, nodes: &[NodeId], lanes: usize) -> Self {
-        let mut tasks = tasks(graph, nodes);
-        let levels = levels(&mut tasks, lanes);
-        let (mut batches, mut spare) = (Vec::new(), Vec::new());
-        for batch in levels.iter().flat_map(|level| level.chunks(BATCH * lanes)) {
-            let mut jobs = Vec::with_capacity(batch.len());
-            for &i in batch {
-                let Task { input, table, makers, .. } = &tasks[i];
+    /// Schedules the oldest `count` nodes, or fewer if their intermediate results would take too much memory.
+    /// Also gives the count to try next. The nodes' inputs are either among them or stored.
+    pub fn for_oldest(graph: &mut Graph, nodes: &[NodeId], mut count: usize, lanes: usize) -> (Self, usize) {
+        loop {
+            let mut tasks = tasks(graph, &nodes[..count.min(nodes.len())]);
+            let levels = levels(&mut tasks, lanes);
+            let batches: Vec<_> = levels.iter().flat_map(|level| level.chunks(BATCH * lanes)).collect();
+            let (deaths, peak) = lifetimes(&mut tasks, &batches);
+            // Work that is alike needs memory in proportion to its length.
+            count = (tasks.len() as u64 * INTERMEDIATES as u64 * 7 / 8 / peak.max(1) as u64)
+                .min(SEGMENT as u64) as usize;
+            if peak <= INTERMEDIATES {
+                let mut schedule =
+                    Self { batches: Vec::new(), levels: levels.len(), tasks, slots: Vec::new() };
+                schedule.assign_slots(graph, &batches, &deaths);
+                return (schedule, count);
+            }
+        }
+    }
+
+    /// A batch reads before it writes, so it may reuse the slots that it is the last to read.
+    fn assign_slots(&mut self, graph: &mut Graph, batches: &[&[usize]], deaths: &[Vec<usize>]) {
+        let (tasks, mut spare) = (&mut self.tasks, Vec::new());
+        for (batch, deaths) in batches.iter().zip(deaths) {
+            spare.extend(deaths.iter().map(|&i| tasks[i].slot));
+            let job = |&i: &usize| {
+                tasks[i].slot = spare.pop().unwrap_or_else(|| {
+                    self.slots.push(graph.take_slot());
+                    self.slots[self.slots.len() - 1]
+                });
+                let Task { input, table, makers, slot, .. } = &tasks[i];
                 let input =
                     sum(graph, input, |term| makers[term].map_or(0, |maker| tasks[maker as usize].slot));
-                jobs.push(Job { input, table: *table, slot: 0 });
-                for maker in tasks[i].makers() {
-                    let maker = &mut tasks[maker];
-                    maker.readers -= 1;
-                    spare.extend((maker.readers == 0 && !maker.kept).then_some(maker.slot));
-                }
-            }
-            for (job, &i) in jobs.iter_mut().zip(batch) {
-                job.slot = spare.pop().unwrap_or_else(|| graph.take_slot());
-                tasks[i].slot = job.slot;
-            }
-            batches.push(jobs);
+                Job { input, table: *table, slot: *slot }
+            };
+            self.batches.push(batch.iter().map(job).collect());
         }
-        let kept = nodes.iter().zip(&tasks).filter(|(_, task)| task.kept).map(|(&id, task)| (id, task.slot));
-        Self { batches, levels: levels.len(), kept: kept.collect(), spare }
     }
 
-    /// Records the results, once every batch has finished.
-    pub fn commit(self, graph: &mut Graph) {
-        graph.return_slots(self.spare);
-        self.kept.into_iter().for_each(|(id, slot)| graph.store(id, slot));
-    }
-
-    /// Gives the slots back, after a run that did not finish.
-    pub fn abandon(self, graph: &mut Graph) {
-        graph.return_slots(self.spare.into_iter().chain(self.kept.into_iter().map(|(_, slot)| slot)));
+    /// Records the results of the first `finished` batches that are still needed, and gives back the other slots.
+    pub fn commit(&self, graph: &mut Graph, finished: usize) {
+        let mut stored = HashSet::<Slot, BuildHasherDefault<LowBits>>::default();
+        for task in self.tasks.iter().filter(|task| task.batch < finished && finished <= task.last_read) {
+            graph.store(task.node, task.slot);
+            stored.insert(task.slot);
+        }
+        graph.return_slots(self.slots.iter().copied().filter(|slot| !stored.contains(slot)));
     }
 }
 
 fn tasks(graph: &Graph, nodes: &[NodeId]) -> Vec<Task> {
     let mut index = HashMap::with_capacity_and_hasher(nodes.len(), BuildHasherDefault::<LowBits>::default());
     let mut tasks: Vec<Task> = Vec::with_capacity(nodes.len());
-    for &id in nodes {
-        if let State::Pending { input, table } = graph.node(id).state {
+    for &node in nodes {
+        if let State::Pending { input, table } = graph.node(node).state {
             let mut makers = [None; TERMS];
             makers.iter_mut().zip(input.nodes()).for_each(|(maker, node)| *maker = index.get(&node).copied());
-            index.insert(id, tasks.len() as u32);
-            tasks.push(Task { input, table, makers, readers: 0, kept: false, height: 0, level: 0, slot: 0 });
+            index.insert(node, tasks.len() as u32);
+            tasks.push(Task {
+                node,
+                input,
+                table,
+                makers,
+                last_read: 0,
+                height: 0,
+                level: 0,
+                batch: 0,
+                slot: 0,
+            });
         }
     }
+    let mut readers = vec![0; tasks.len()];
     for i in (0..tasks.len()).rev() {
-        tasks[i].kept = graph.node(nodes[i]).references > tasks[i].readers;
+        if graph.node(tasks[i].node).references > readers[i] {
+            tasks[i].last_read = KEPT;
+        }
         for maker in tasks[i].makers() {
-            tasks[maker].readers += 1;
+            readers[maker] += 1;
             tasks[maker].height = tasks[maker].height.max(tasks[i].height + 1);
         }
     }
     tasks
+}
+
+/// Notes when each result is made and last read. Gives the results that each batch is the last to read, and the
+/// most such results alive at once.
+fn lifetimes(tasks: &mut [Task], batches: &[&[usize]]) -> (Vec<Vec<usize>>, usize) {
+    for (number, &i) in
+        batches.iter().enumerate().flat_map(|(number, batch)| batch.iter().map(move |i| (number, i)))
+    {
+        tasks[i].batch = number;
+        tasks[i].makers().for_each(|maker| tasks[maker].last_read = tasks[maker].last_read.max(number));
+    }
+    let (mut deaths, mut births) = (vec![Vec::new(); batches.len()], vec![0; batches.len()]);
+    for (i, task) in tasks.iter().enumerate().filter(|(_, task)| task.last_read != KEPT) {
+        deaths[task.last_read].push(i);
+        births[task.batch] += 1;
+    }
+    let alive = births.iter().zip(&deaths).scan(0, |alive, (births, deaths)| {
+        *alive = *alive + births - deaths.len();
+        Some(*alive)
+    });
+    let peak = alive.max().unwrap_or(0);
+    (deaths, peak)
 }
 
 /// Puts the tasks in as few levels as their longest chain allows. Each runs as late as it can, which keeps

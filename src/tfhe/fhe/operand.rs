@@ -19,7 +19,7 @@ pub(super) mod sealed {
     }
 }
 
-/// An operand of type `T`: an [`Fhe<T>`], a reference to one, or a clear `T`, which gets a cheaper circuit.
+/// An operand of type `T`: an [`Fhe<T>`], a reference to one, or a clear `T`, for which most circuits are cheaper.
 pub trait Operand<T>: sealed::Operand<T> {}
 
 impl<T: Plain> Operand<T> for T {}

@@ -97,7 +97,7 @@ unary! {
 /// Adds by columns, and propagates the carries once.
 impl<T: Integer, V: Borrow<Fhe<T>>> Sum<V> for Fhe<T> {
     fn sum<I: Iterator<Item = V>>(values: I) -> Self {
-        let zero = Self::trivial(T::from_bytes(&Default::default()));
+        let zero = Self::trivial(T::from_padded_bytes(&Default::default()));
         let values: Vec<_> = values.map(|value| value.borrow().radix.clone()).chain([zero.radix]).collect();
         apply::<T, _>(Operation::Sum, &values.iter().collect::<Vec<_>>())
     }

@@ -6,6 +6,9 @@ use super::carries::{Carries, Leaf};
 use crate::tfhe::Plan;
 use crate::tfhe::circuit::{Block, Circuit, MAX_WEIGHT};
 
+/// Up to this many columns, a ripple takes no more levels than a split and a tree.
+const NARROW: usize = 4;
+
 /// The largest value and the noise of a sum of blocks.
 #[derive(Clone, Copy, Default)]
 struct Load {
@@ -16,6 +19,8 @@ struct Load {
 impl Load {
     /// All that a bootstrap takes.
     const FULL: Self = Self { max: 15, weight: MAX_WEIGHT };
+    /// What leaves room for a carry.
+    const RIPPLE: Self = Self { max: 12, weight: MAX_WEIGHT - 1 };
 
     fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
         blocks.into_iter().fold(Self::default(), Self::with)
@@ -67,12 +72,12 @@ impl Sum {
             carry >>= 2;
         }
         match c.plan {
-            Plan::Lean => self.squeeze_in_turn(c),
-            Plan::Shallow => {
+            Plan::Shallow if self.terms.len() > NARROW => {
                 while !self.terms.iter().all(|terms| Load::of(terms).fits(Load::FULL)) {
                     self.squeeze_round(c);
                 }
             }
+            _ => self.squeeze_in_turn(c),
         }
         self.terms.into_iter().map(|terms| terms.into_iter().sum()).collect()
     }
@@ -84,11 +89,10 @@ impl Sum {
 
     /// Finishes one column after another, so that nearly every split is of a full group.
     fn squeeze_in_turn(&mut self, c: &mut Circuit<'_>) {
-        let room_for_a_carry = Load { max: 12, weight: MAX_WEIGHT - 1 };
         let mut carries = Vec::new();
         for terms in &mut self.terms {
             terms.extend(carries.drain(..));
-            while terms.len() > Load::FULL.max as usize || !Load::of(&*terms).fits(room_for_a_carry) {
+            while terms.len() > Load::FULL.max as usize || !Load::of(&*terms).fits(Load::RIPPLE) {
                 let (low, high) = split(c, take_group(terms));
                 terms.push_back(low);
                 carries.extend(high);
@@ -155,17 +159,20 @@ pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
         (low, carry) = split(c, if ripple { column + incoming } else { column });
         if ripple { low } else { low + incoming }
     };
-    if c.plan == Plan::Lean {
-        return columns.iter().map(|&column| split_with_carry(c, column, true)).collect();
-    }
     // The tree needs carries of one bit. A carry out of the last column is dropped, whatever its size.
     let one_bit = |(i, column): (usize, &Block)| match i {
         _ if i == columns.len() - 1 => column.max() < 15 && column.weight() < MAX_WEIGHT,
         0 => column.max() <= 7,
         _ => column.max() <= 6 && column.weight() < MAX_WEIGHT,
     };
-    if columns.iter().enumerate().all(one_bit) {
-        return settle_by_tree(c, columns);
+    if c.plan == Plan::Shallow && columns.iter().enumerate().all(one_bit) {
+        let light = columns.iter().all(|column| column.weight() <= 1 && column.max() - column.min() <= 3);
+        return if light { settle_in_pairs(c, columns) } else { settle_by_tree(c, columns) };
+    }
+    let narrow =
+        columns.len() <= NARROW && columns.iter().all(|column| Load::of([column]).fits(Load::RIPPLE));
+    if c.plan == Plan::Lean || narrow {
+        return columns.iter().map(|&column| split_with_carry(c, column, true)).collect();
     }
     let columns: Vec<_> = columns.iter().map(|&column| split_with_carry(c, column, false)).collect();
     settle_by_tree(c, &columns)
@@ -184,4 +191,29 @@ fn settle_by_tree(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
         }
     };
     columns.iter().enumerate().map(digit).collect()
+}
+
+/// With a clear operand, a column is one digit and a constant. So two fit in a bootstrap, and the tree has half
+/// the positions.
+fn settle_in_pairs(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+    let whole_pairs = columns.as_chunks().0[..(columns.len() - 1) / 2].iter();
+    let mut carries =
+        Carries::tree(whole_pairs.map(|&[low, high]| Leaf::sign_of((high - 3) * 4 + (low - 3))));
+    let mut digits = Vec::with_capacity(columns.len());
+    for (i, pair) in columns.chunks(2).enumerate() {
+        let carry = carries.carry(c, i, 1);
+        digits.push(c.lookup(pair[0] + carry, |value| value & 3));
+        if let &[low, high] = pair {
+            // Twice the digit, and a last bit that is set if a carry from below would reach it.
+            let doubled = |high: i32, low: i32| 2 * high + (low - 3).signum() + 1;
+            digits.push(match carry.known() {
+                Some(carry) => c.lookup2(high, low, |high, low| (doubled(high, low) + carry) >> 1 & 3),
+                None => {
+                    let doubled = c.lookup2(high, low, |high, low| doubled(high, low) & 7);
+                    c.lookup(doubled + carry, |value| value >> 1 & 3)
+                }
+            });
+        }
+    }
+    digits
 }

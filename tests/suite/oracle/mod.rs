@@ -2,4 +2,5 @@
 
 pub mod integers;
 pub mod program;
+pub mod reals;
 pub mod torus;

@@ -2,15 +2,21 @@
 
 use lockstep_reference::tfhe::{GGSW, HostKey, Kind, Lookup, N};
 
-/// `a * b` modulo X^N + 1 and 2^64.
-pub fn product(a: &[u64], b: &[u64]) -> Vec<u64> {
-    let mut wide = vec![0u64; 2 * N];
+/// `a * b` modulo 2^128, and X to their length plus 1.
+pub fn wide_product(a: &[u128], b: &[u128]) -> Vec<u128> {
+    let mut wide = vec![0u128; 2 * a.len()];
     for (i, a) in a.iter().enumerate() {
         for (to, b) in wide[i..].iter_mut().zip(b) {
             *to = to.wrapping_add(a.wrapping_mul(*b));
         }
     }
-    (0..N).map(|i| wide[i].wrapping_sub(wide[i + N])).collect()
+    (0..a.len()).map(|i| wide[i].wrapping_sub(wide[i + a.len()])).collect()
+}
+
+/// `a * b` modulo X^N + 1 and 2^64.
+pub fn product(a: &[u64], b: &[u64]) -> Vec<u64> {
+    let [a, b] = [a, b].map(|words| words.iter().copied().map(u128::from).collect::<Vec<_>>());
+    wide_product(&a, &b).into_iter().map(|word| word as u64).collect()
 }
 
 fn sum(a: &[u64], b: &[u64]) -> Vec<u64> {

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use lockstep_fhe::Result;
-use lockstep_fhe::tfhe::{ClientKey, Cost};
+use lockstep_fhe::tfhe::ClientKey;
 use lockstep_fhe::unstable::{Type, backend, decrypt, encrypt, host_key};
 use lockstep_reference::tfhe::{DeviceKey, LARGE, Lookup, narrow};
-use lockstep_reference::{Backend, Lwes};
+use lockstep_reference::{Backend, Rows};
 
 use super::{Bench, Numbers, Run};
 use crate::terminal::{Outcome, fail};
@@ -18,9 +18,9 @@ pub struct Case<'a> {
     client: &'a ClientKey,
     backend: &'a dyn Backend,
     key: DeviceKey,
-    input: Lwes,
-    switched: Lwes,
-    output: Lwes,
+    input: Rows,
+    switched: Rows,
+    output: Rows,
     numbers: Numbers,
 }
 
@@ -74,8 +74,6 @@ impl<'a> Case<'a> {
             block.words = words.iter().map(|&word| u64::from(word) << 32).collect();
             right &= decrypt(self.client, &block)?[..] == [expected];
         }
-        let mut cost = Cost::default();
-        (cost.levels, cost.bootstraps) = (1, batch);
-        Ok((Run { time, cost }, right))
+        Ok((Run::of_bootstraps(time, batch), right))
     }
 }

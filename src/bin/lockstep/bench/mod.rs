@@ -4,6 +4,7 @@
 
 mod bootstrap;
 mod integers;
+mod transforms;
 
 use std::time::{Duration, Instant};
 
@@ -43,9 +44,21 @@ struct Run {
     cost: Cost,
 }
 
+impl Run {
+    /// One level of bootstraps.
+    fn of_bootstraps(time: Duration, batch: usize) -> Self {
+        let mut cost = Cost::default();
+        (cost.levels, cost.bootstraps) = (1, batch);
+        Self { time, cost }
+    }
+}
+
 enum Work {
     Bootstraps(usize),
     Circuit(Plan, integers::Circuit),
+    Squashes(usize),
+    /// The size of the polynomials, and how many there are.
+    Products(usize, usize),
 }
 
 fn cases() -> Vec<(String, Params, Work)> {
@@ -58,7 +71,14 @@ fn cases() -> Vec<(String, Params, Work)> {
     let circuits = integers::CASES
         .iter()
         .map(|&(name, plan, circuit)| (name.into(), Params::MULTI_BIT, Work::Circuit(plan, circuit)));
-    bootstraps.chain(circuits).collect()
+    let squashes =
+        [("squash", Params::CLASSIC), ("squash-multi-bit", Params::MULTI_BIT)].into_iter().flat_map(
+            |(name, params)| [1, 512].map(|batch| (format!("{name}/{batch}"), params, Work::Squashes(batch))),
+        );
+    let products = [(2048, 1024), (65536, 32)].map(|(size, count)| {
+        (format!("fft128/{size}/{count}"), Params::MULTI_BIT, Work::Products(size, count))
+    });
+    bootstraps.chain(circuits).chain(squashes).chain(products).collect()
 }
 
 pub fn run(common: &Common, options: &Options) -> Outcome {
@@ -98,6 +118,14 @@ impl Bench<'_> {
             Work::Bootstraps(batch) => {
                 let mut case = bootstrap::Case::new(self, batch)?;
                 Ok((repeat(|| case.run())?, None))
+            }
+            Work::Squashes(batch) => {
+                let mut case = transforms::Squashes::new(self, batch)?;
+                Ok((repeat(|| case.run())?, None))
+            }
+            Work::Products(size, count) => {
+                let mut numbers = Numbers::new();
+                Ok((repeat(|| transforms::products(self.device, size, count, &mut numbers))?, None))
             }
             Work::Circuit(own, circuit) => {
                 let plan = plan.map_or(own, Plan::from);

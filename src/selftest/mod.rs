@@ -1,11 +1,15 @@
 //! Holds a device to the reference's bytes, kernel by kernel.
 
+mod fourier;
+
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use lockstep_reference::Backend;
 use lockstep_reference::cpu::Cpu;
 use lockstep_reference::tfhe::{DeviceKey, GGSW, HostKey, Kind, LARGE, Lookup, Shape, Sum};
+
+pub use fourier::{FourierSample, known_f128_answer};
 
 use crate::device::backend;
 use crate::tfhe::Params;
@@ -86,13 +90,7 @@ pub fn known_answer(backend: &dyn Backend) -> Result<()> {
     for (kind, known) in KNOWN {
         let shape = Shape { kind, dimension: SHORT };
         let results = Sample::new(shape, 3, 0).run(backend, &backend.load_key(&Sample::key(shape, 0)?)?)?;
-        let found = blake3::hash(bytemuck::cast_slice(&results.concat())).to_hex();
-        if found.as_str() != known {
-            let name = backend.name();
-            return Err(Error::Device(format!(
-                "{name} gave a wrong answer: its {kind:?} hash is {found}, not {known}"
-            )));
-        }
+        check_hash(backend, &format!("{kind:?}"), &results.concat(), known)?;
     }
     Ok(())
 }
@@ -111,8 +109,14 @@ pub struct Check {
 /// Compares every kernel of a device, in every variant, with the CPU backend.
 pub fn selftest(device: &Device, mut report: impl FnMut(Check)) -> Result<()> {
     let (reference, tested) = (Cpu::new()?, backend(device));
-    let failure = known_answer(&**tested).err().map(|error| error.to_string());
-    report(Check { kernel: "all", case: "known answers".into(), failure });
+    for (kernel, outcome) in [("TFHE", known_answer(&**tested)), ("f128", known_f128_answer(&**tested))] {
+        report(Check {
+            kernel,
+            case: "known answers".into(),
+            failure: outcome.err().map(|error| error.to_string()),
+        });
+    }
+    fourier::compare(&reference, &**tested, &mut report)?;
     let mut variants = device.variants()?;
     variants.insert(0, ("default".into(), tested.clone()));
     for params in [Params::CLASSIC, Params::MULTI_BIT] {
@@ -155,4 +159,15 @@ fn difference(batch: usize, found: &[u32], expected: &[u32]) -> Option<String> {
     let (at, width) = (found.iter().zip(expected).position(|(a, b)| a != b)?, found.len() / batch);
     let (row, word) = (at / width, at % width);
     Some(format!("batch {batch}, row {row}, word {word} is {:#010x}, not {:#010x}", found[at], expected[at]))
+}
+
+fn check_hash(backend: &dyn Backend, what: &str, words: &[u32], known: &str) -> Result<()> {
+    let found = blake3::hash(bytemuck::cast_slice(words)).to_hex();
+    if found.as_str() == known {
+        return Ok(());
+    }
+    Err(Error::Device(format!(
+        "{} gave a wrong answer: its {what} hash is {found}, not {known}",
+        backend.name()
+    )))
 }

@@ -1,0 +1,46 @@
+// Conversions between double-doubles and integers, as in the reference's `f128/convert.rs`.
+// A ulong2 is a 128-bit integer, low half first.
+
+INLINE ulong2 add128(ulong2 a, ulong2 b) { return (ulong2)(a.x + b.x, a.y + b.y + (a.x + b.x < a.x)); }
+INLINE ulong2 neg128(ulong2 a) { return (ulong2)(-a.x, -a.y - (a.x != 0)); }
+
+// A signed integer. Each part is exact as a double, and only the top one has a sign.
+INLINE double2 from_integer(ulong2 a) {
+  const double top = (double)((long)a.y >> 21) * 0x1p85;
+  const double middle = (double)((a.y << 22 | a.x >> 42) % (1ul << 43)) * 0x1p42;
+  const double2 upper = two_sum(top, middle);
+  return two_sum(upper.x, upper.y + (double)(a.x % (1ul << 42)));
+}
+
+// A whole double modulo 2^128. The exponent of a NaN or an infinity shifts every bit out.
+INLINE ulong2 wrapped(double whole) {
+  const ulong mantissa = as_ulong(whole) % (1ul << 52) | 1ul << 52;
+  const int shift = (int)(as_ulong(whole) >> 52 & 0x7ff) - 1075;
+  const ulong2 magnitude = shift <= -64 || shift >= 128 ? (ulong2)(0, 0)
+                           : shift <= 0                 ? (ulong2)(mantissa >> -shift, 0)
+                           : shift < 64                 ? (ulong2)(mantissa << shift, mantissa >> (64 - shift))
+                                                        : (ulong2)(0, mantissa << (shift - 64));
+  return whole < 0 ? neg128(magnitude) : magnitude;
+}
+
+// The nearest integer, ties to even, modulo 2^128.
+INLINE ulong2 to_integer(double2 a) {
+  const double whole = rint(a.x), rest = a.x - whole;
+  const bool past_the_tie = (rest == 0.5 && a.y > 0) || (rest == -0.5 && a.y < 0);
+  return add128(wrapped(whole), wrapped(past_the_tie ? 2 * rest : rint(a.y)));
+}
+
+// Coefficient i of a buffer of integers of 1, 2 or 4 words, or with 0 of double-doubles.
+INLINE double2 read_coefficient(global const uint *from, size_t i, uint words) {
+  if (words == 0) return ((global const double2 *)from)[i];
+  if (words == 4) return from_integer(((global const ulong2 *)from)[i]);
+  const long value = words == 2 ? ((global const long *)from)[i] : (long)(int)from[i];
+  return from_integer(as_ulong2((long2)(value, value >> 63)));
+}
+
+INLINE void write_coefficient(global uint *to, size_t i, uint words, double2 value) {
+  if (words == 0) ((global double2 *)to)[i] = value;
+  else if (words == 4) ((global ulong2 *)to)[i] = to_integer(value);
+  else if (words == 2) ((global ulong *)to)[i] = to_integer(value).x;
+  else to[i] = (uint)to_integer(value).x;
+}

@@ -1,0 +1,188 @@
+//! The double-double family on the CPU: conversions into and out of the transform, and pointwise work.
+
+use bytemuck::{Pod, cast, cast_slice, cast_slice_mut};
+use rayon::prelude::*;
+
+use super::fft128::{Transform, load, store};
+use super::simd::{Kernel, Lanes, Level, unroll};
+use super::{ALIGN, Cpu, words, words_mut};
+use crate::f128::{F128, Word, lanes};
+use crate::fourier::{self, Format, Fourier, RUN, Width};
+use crate::{Result, Rows};
+
+/// The doubles of one run: for the real and then the imaginary parts, the high and then the low ones.
+type Run = [[[f64; RUN]; 2]; 2];
+
+/// Coefficient `j` of a polynomial becomes the real part of point `j`, and `j + size / 2` its imaginary part.
+#[inline(always)]
+pub(super) fn fold<T: Pod>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> F128) {
+    for (part, half) in from.chunks_exact(from.len() / 2).enumerate() {
+        for (values, run) in half.as_chunks::<RUN>().0.iter().zip(cast_slice_mut::<_, Run>(to)) {
+            let mut parts = [[0.0; RUN]; 2];
+            unroll!(lane in RUN => { [parts[0][lane], parts[1][lane]] = cast(convert(values[lane])) });
+            run[part] = parts;
+        }
+    }
+}
+
+/// Gives `put` each coefficient's place and value, tidy and times `scale`, from an inverse transform's output.
+#[inline(always)]
+pub(super) fn unfold<T>(from: &[f64], scale: f64, to: &mut [T], put: impl Fn(&mut T, F128)) {
+    let (points, scale) = (to.len() / 2, scale / (to.len() / 2) as f64);
+    for (part, half) in to.chunks_exact_mut(points).enumerate() {
+        for (places, run) in half.as_chunks_mut::<RUN>().0.iter_mut().zip(cast_slice::<_, Run>(from)) {
+            let ([hi, lo], mut reals) = (run[part], [F128::ZERO; RUN]);
+            unroll!(lane in RUN => { reals[lane] = F128::two_sum(hi[lane], lo[lane]).scaled(scale) });
+            unroll!(lane in RUN => { put(&mut places[lane], reals[lane]) });
+        }
+    }
+}
+
+struct Fold<'a>(Format, &'a [u32], &'a mut [f64]);
+
+impl Kernel for Fold<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, _: S) {
+        #[inline(always)]
+        fn integers<W: Word>(Fold(format, from, to): Fold<'_>) {
+            let unit = format.unit();
+            fold(
+                cast_slice(from),
+                to,
+                #[inline(always)]
+                |word: W| F128::from_integer(word).scaled(unit),
+            );
+        }
+        match self.0 {
+            Format::Integer(Width::U32) | Format::Torus(Width::U32) => integers::<u32>(self),
+            Format::Integer(Width::U64) | Format::Torus(Width::U64) => integers::<u64>(self),
+            Format::Integer(Width::U128) | Format::Torus(Width::U128) => integers::<u128>(self),
+            Format::Real => fold(cast_slice(self.1), self.2, |real: F128| real),
+        }
+    }
+}
+
+struct Unfold<'a>(Format, &'a [f64], &'a mut [u32]);
+
+impl Kernel for Unfold<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, _: S) {
+        #[inline(always)]
+        fn integers<W: Word>(Unfold(format, from, to): Unfold<'_>) {
+            unfold(
+                from,
+                1.0 / format.unit(),
+                cast_slice_mut(to),
+                #[inline(always)]
+                |to: &mut W, real| *to = real.to_integer(),
+            );
+        }
+        match self.0 {
+            Format::Integer(Width::U32) | Format::Torus(Width::U32) => integers::<u32>(self),
+            Format::Integer(Width::U64) | Format::Torus(Width::U64) => integers::<u64>(self),
+            Format::Integer(Width::U128) | Format::Torus(Width::U128) => integers::<u128>(self),
+            Format::Real => unfold(self.1, 1.0, cast_slice_mut(self.2), |to: &mut F128, real| *to = real),
+        }
+    }
+}
+
+/// Sets `to` to the pointwise product, or adds that to it. The results are rough unless `tidy`.
+pub(super) struct Multiply<'a> {
+    pub factors: [&'a [f64]; 2],
+    pub accumulate: bool,
+    pub tidy: bool,
+    pub to: &'a mut [f64],
+}
+
+impl Kernel for Multiply<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let ([a, b], to) = (self.factors.map(cast_slice), cast_slice_mut(self.to));
+        for i in 0..to.len() / 4 {
+            let mut z = lanes::product(s, load::<S, L>(a, i), load::<S, L>(b, i));
+            if self.accumulate {
+                z = lanes::sum(s, load::<S, L>(to, i), z);
+            }
+            store::<S, L>(to, i, if self.tidy { lanes::settle(s, z) } else { z });
+        }
+    }
+}
+
+struct Probe<'a>(usize, &'a [f64], &'a mut [f64]);
+
+impl Kernel for Probe<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let (from, to) = (cast_slice(self.1), cast_slice_mut(self.2));
+        for i in 0..to.len() / 4 {
+            let [a, b] = load::<S, L>(from, i);
+            let results = match self.0 % 4 {
+                0 => [lanes::two_sum(s, a[0], b[0]), lanes::two_diff(s, a[0], b[0])],
+                1 => [lanes::add(s, a, b), lanes::sub(s, a, b)],
+                2 => [lanes::quick_add(s, a, b), lanes::quick_sub(s, a, b)],
+                _ => [lanes::two_product(s, a[0], b[0]), lanes::mul(s, a, b)],
+            };
+            store::<S, L>(to, i, results);
+        }
+    }
+}
+
+/// Transforms one polynomial.
+pub(super) fn forward(level: Level, format: Format, from: &[u32], to: &mut [f64]) {
+    level.run(Fold(format, from, to));
+    level.for_points(to.len() / 4).run(Transform::<true>(to));
+}
+
+/// Each row of a buffer of spectra.
+fn spectra(rows: &Rows) -> Result<rayon::slice::Chunks<'_, f64>> {
+    Ok(cast_slice(words(rows)?).par_chunks(rows.width() / 2))
+}
+
+fn spectra_mut(rows: &mut Rows) -> Result<rayon::slice::ChunksMut<'_, f64>> {
+    let doubles = rows.width() / 2;
+    Ok(cast_slice_mut(words_mut(rows)?).par_chunks_mut(doubles))
+}
+
+impl Fourier for Cpu {
+    fn forward(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
+        fourier::check_transform(format, from, to)?;
+        let work = words(from)?.par_chunks(from.width()).zip(spectra_mut(to)?);
+        self.workers.for_each(work, |(from, to)| forward(self.level, format, from, to))
+    }
+
+    fn inverse(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
+        let size = fourier::check_transform(format, to, from)?;
+        let work = spectra(from)?.zip(words_mut(to)?.par_chunks_mut(size * format.words()));
+        let transform = |(from, to): (&[f64], &mut [u32])| {
+            self.workers.with_scratch(|stack| {
+                let (spectrum, _) = stack.make_aligned_raw(from.len(), ALIGN);
+                spectrum.copy_from_slice(from);
+                self.level.for_points(size / 2).run(Transform::<false>(spectrum));
+                self.level.run(Unfold(format, spectrum, to));
+            })
+        };
+        self.workers.try_for_each(work, transform)
+    }
+
+    fn multiply(&self, a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> Result<()> {
+        fourier::check_spectra(a, &[b, to])?;
+        let work = spectra(a)?.zip(spectra(b)?).zip(spectra_mut(to)?);
+        self.workers.for_each(work, |((a, b), to)| {
+            self.level.run(Multiply { factors: [a, b], accumulate, tidy: true, to })
+        })
+    }
+
+    fn probe(&self, from: &Rows, to: &mut Rows) -> Result<()> {
+        fourier::check_spectra(from, &[to])?;
+        let work = spectra(from)?.zip(spectra_mut(to)?).enumerate();
+        self.workers.for_each(work, |(row, (from, to))| self.level.run(Probe(row, from, to)))
+    }
+}
