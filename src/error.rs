@@ -27,6 +27,9 @@ pub enum Error {
     /// A ciphertext does not decrypt to a value of its type.
     #[error("the ciphertext does not decrypt to a value of its type: it is damaged, or was computed wrongly")]
     Damaged,
+    /// A BFV or CKKS ciphertext has outgrown its modulus, so it would decrypt to noise.
+    #[error("{0}")]
+    Exhausted(String),
     /// The device is missing or has failed.
     #[error("{0}")]
     Device(String),
@@ -45,6 +48,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Gives an [`Error::Invalid`] the name of the operation that met it.
+    pub(crate) fn within(self, operation: &'static str) -> Self {
+        if let Self::Invalid(cause) = self { Self::operand(operation, cause) } else { self }
+    }
+
     pub(crate) fn operand(operation: &'static str, cause: impl Into<String>) -> Self {
         Self::Operand { operation, cause: cause.into() }
     }

@@ -1,4 +1,4 @@
-//! Lockstep computes on encrypted integers. One binary runs on any OpenCL GPU or on the CPU, and every
+//! Lockstep computes on encrypted data. One binary runs on any OpenCL GPU or on the CPU, and every
 //! device gives the same bytes.
 //!
 //! ```
@@ -14,14 +14,22 @@
 //! # Ok::<(), lockstep_fhe::Error>(())
 //! ```
 //!
-//! [`tfhe`] has the keys and the integers, and [`Device`] chooses where they are computed. [`f128`](mod@f128) has
-//! double-double numbers and their FFT, for people who build schemes.
+//! [`tfhe`] has integers with all of Rust's operations. [`bfv`] and [`ckks`] add and multiply thousands of integers or
+//! reals at once.
+//! [`Device`] chooses where they are computed. [`f128`](mod@f128) has
+//! double-double numbers and their FFT, and [`rns`] polynomials in residue form, for people who build schemes.
 
 #![forbid(unsafe_code)]
 
+pub mod bfv;
+pub mod ckks;
 mod device;
 mod error;
 pub mod f128;
+mod limbs;
+mod random;
+pub mod rlwe;
+pub mod rns;
 mod selftest;
 pub mod tfhe;
 
@@ -35,7 +43,9 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
-    pub use crate::selftest::{Check, FourierSample, Sample, known_answer, known_f128_answer, selftest};
+    pub use crate::selftest::{
+        Check, FourierSample, RnsSample, Sample, known_answer, known_f128_answer, selftest,
+    };
     pub use crate::tfhe::engine::Engine;
     pub use crate::tfhe::hidden::*;
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};

@@ -1,5 +1,6 @@
 //! Turns what `ocl` reports, or panics with, into faults.
 
+use std::fmt::Display;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,7 +9,7 @@ use lockstep_reference::{Fault, Result};
 use ocl::core::Status;
 
 /// Calls `ocl`. `action` finishes the sentence "OpenCL could not ...".
-pub(crate) fn call<T>(action: &str, call: impl FnOnce() -> ocl::core::Result<T>) -> Result<T> {
+pub(crate) fn call<T>(action: impl Display, call: impl FnOnce() -> ocl::core::Result<T>) -> Result<T> {
     let fault = |cause: &str| format!("OpenCL could not {action}: {cause}");
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(value)) => Ok(value),

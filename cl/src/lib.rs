@@ -11,6 +11,7 @@ mod fourier;
 mod keyswitch;
 mod programs;
 mod queue;
+mod rns;
 mod squash;
 
 pub use backend::{OpenCl, Options};

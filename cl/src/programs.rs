@@ -14,7 +14,7 @@ use ocl::core::{
 use crate::cache::Entry;
 use crate::devices::DeviceInfo;
 use crate::driver::{Handle, call};
-use crate::{bootstrap, keyswitch, squash};
+use crate::{bootstrap, keyswitch, rns, squash};
 
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +44,8 @@ pub(crate) enum Program {
     Rotation(Kind, Variant),
     Fourier,
     Squash(Kind),
+    /// For limbs whose size has this logarithm.
+    Rns(u32),
 }
 
 macro_rules! sources {
@@ -60,6 +62,7 @@ impl Program {
             Self::Bundle => sources!("complex", "accumulator", "bundle"),
             Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
             Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
+            Self::Rns(_) => sources!("modulus", "ntt", "rns"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
             Self::Squash(_) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
         }
@@ -82,6 +85,12 @@ impl Program {
                     ("WALK", bootstrap::WALK),
                 ]
             }
+            Self::Rns(log_size) => vec![
+                ("LOG_SIZE", log_size as usize),
+                ("LOG_TILE", rns::LOG_TILE.min(log_size as usize)),
+                ("HELD", rns::HELD),
+                ("CONVERT_ITEMS", rns::CONVERT_ITEMS),
+            ],
             Self::Fourier => vec![("RUN", RUN)],
             Self::Squash(kind) => vec![
                 ("RUN", RUN),

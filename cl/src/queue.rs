@@ -20,6 +20,8 @@ const NO_EVENT: Option<&mut Event> = None;
 /// Words of uploads in flight at which the host waits for the device to catch up.
 const IN_FLIGHT: usize = 16 << 20;
 
+/// The most lists of descriptors that are kept on the device.
+const REMEMBERED: usize = 2048;
 /// Words in a buffer whose allocation is checked at once.
 const LARGE_BUFFER: usize = 4 << 20;
 
@@ -64,6 +66,7 @@ pub(crate) struct Queue {
     kernels: HashMap<(Program, &'static str), Handle<Kernel>>,
     tables: HashMap<Table, Arc<Buffer>>,
     scratch: HashMap<Scratch, Arc<Buffer>>,
+    remembered: HashMap<u128, Arc<Buffer>>,
     /// What queued writes will read. It must outlive them.
     uploads: Vec<Vec<u32>>,
     uploaded_words: usize,
@@ -79,7 +82,7 @@ impl Queue {
         })?;
         let queue =
             Handle::create("make a queue", || core::create_command_queue(&*context, device.id, None))?;
-        let (programs, kernels, tables, scratch, uploads) = Default::default();
+        let (programs, kernels, tables, scratch, remembered, uploads) = Default::default();
         Ok(Self {
             device,
             cache,
@@ -87,6 +90,7 @@ impl Queue {
             kernels,
             tables,
             scratch,
+            remembered,
             uploads,
             uploaded_words: 0,
             queue,
@@ -119,7 +123,7 @@ impl Queue {
         // NVIDIA's driver allocates at first use. Using a large buffer now lets the caller try a smaller one.
         if words >= LARGE_BUFFER {
             self.clear(&buffer, 1)?;
-            call(&format!("allocate {bytes} bytes"), || core::finish(&self.queue))?;
+            call(format_args!("allocate {bytes} bytes"), || core::finish(&self.queue))?;
         }
         Ok(buffer)
     }
@@ -160,6 +164,20 @@ impl Queue {
     pub fn descriptors<T: Pod>(&mut self, data: &[T]) -> Result<Arc<Buffer>> {
         let buffer = self.scratch(Scratch::Descriptors, (size_of_val(data) / 4).next_power_of_two())?;
         self.write(&buffer, 0, data)?;
+        Ok(buffer)
+    }
+
+    /// Descriptors that are likely to come again, as a key switch's do. Those that have come before are not uploaded.
+    pub fn remembered<T: Pod>(&mut self, data: &[T]) -> Result<Arc<Buffer>> {
+        let hash = xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(data));
+        if let Some(buffer) = self.remembered.get(&hash) {
+            return Ok(buffer.clone());
+        }
+        if self.remembered.len() >= REMEMBERED {
+            self.remembered.clear();
+        }
+        let buffer = Arc::new(self.constant(data)?);
+        self.remembered.insert(hash, buffer.clone());
         Ok(buffer)
     }
 
@@ -246,7 +264,7 @@ impl Queue {
                 })?)
             }
         };
-        call(&format!("launch the kernel `{name}`"), || {
+        call(format_args!("launch the kernel `{name}`"), || {
             for (index, argument) in (0..).zip(arguments) {
                 core::set_kernel_arg(kernel, index, argument.clone())?;
             }
@@ -257,7 +275,8 @@ impl Queue {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        call("finish its work", || core::finish(&self.queue))?;
+        // After a fault, an upload may not have arrived.
+        call("finish its work", || core::finish(&self.queue)).inspect_err(|_| self.remembered.clear())?;
         self.uploads.clear();
         self.uploaded_words = 0;
         Ok(())

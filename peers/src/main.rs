@@ -1,10 +1,13 @@
 //! Times Lockstep's CPU backend and a peer in turn, on the same threads, and checks both results.
 //!
 //! Arguments choose cases by prefix. The output is one JSON object a case, with the median of each side.
+//! `--check` compares BFV's and CKKS's results with SEAL's instead.
 
 mod bootstrap;
 mod fft128;
 mod integers;
+mod ntt;
+mod seal;
 
 use std::error::Error;
 use std::io::Write;
@@ -18,6 +21,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Case = fn() -> Result<[Duration; 2]>;
 
 const TFHE_RS: &str = "TFHE-rs 1.8.2, KS32";
+const SEAL: &str = "SEAL, through TenSEAL 0.3.18";
 const CASES: &[(&str, &str, Case)] = &[
     ("bootstrap/latency", TFHE_RS, || bootstrap::compare(1, 1, 51)),
     ("bootstrap/throughput", TFHE_RS, || bootstrap::compare(256, 0, 5)),
@@ -25,6 +29,9 @@ const CASES: &[(&str, &str, Case)] = &[
     ("u64/mul", TFHE_RS, integers::mul),
     ("i16/div_rem", TFHE_RS, integers::div_rem),
     ("fft128/2048", "tfhe-fft 0.10.1", fft128::compare),
+    ("ntt/32768", "tfhe-ntt 0.7.1", ntt::compare),
+    ("ckks/M/mul", SEAL, seal::time_ckks),
+    ("bfv/M/mul", SEAL, seal::time_bfv),
 ];
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
@@ -48,6 +55,9 @@ fn medians(rounds: u64, mut round: impl FnMut(u64) -> Result<[Duration; 2]>) -> 
 }
 
 fn run(prefixes: &[String]) -> Result<()> {
+    if prefixes == ["--check"] {
+        return seal::cross_check();
+    }
     if let Some(prefix) = prefixes.iter().find(|&prefix| !CASES.iter().any(|case| case.0.starts_with(prefix)))
     {
         let names: Vec<_> = CASES.iter().map(|case| case.0).collect();

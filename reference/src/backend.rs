@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::fault::require;
 use crate::fourier::Fourier;
+use crate::rns::Rns;
 use crate::squash::Squash;
 use crate::tfhe::Tfhe;
 use crate::{Fault, Result};
@@ -13,7 +14,7 @@ use crate::{Fault, Result};
 ///
 /// Calls take effect in order. A backend may queue them, so a fault can surface at a later call;
 /// [`Memory::read`] and [`Memory::finish`] wait for everything before them.
-pub trait Backend: Memory + Tfhe + Fourier + Squash + Send + Sync {
+pub trait Backend: Memory + Tfhe + Fourier + Squash + Rns + Send + Sync {
     /// The device's name, as its driver gives it.
     fn name(&self) -> String;
 }
@@ -32,7 +33,7 @@ pub trait Memory {
     fn finish(&self) -> Result<()>;
 }
 
-/// Rows of 32-bit words on a device. A row is a polynomial, a spectrum, or an LWE ciphertext, which is its mask
+/// Rows of 32-bit words on a device. A row is a polynomial, a spectrum, a limb, or an LWE ciphertext, which is its mask
 /// and then its body.
 pub struct Rows {
     rows: usize,
@@ -52,6 +53,11 @@ impl Rows {
             .filter(|&words| words <= isize::MAX as usize / 4 && u32::try_from(rows).is_ok())
             .ok_or_else(|| Fault::OutOfMemory(format!("{rows} rows cannot be addressed")))?;
         Ok(Self { rows, width, storage: Box::new(alloc(words)?) })
+    }
+
+    /// Moves the buffer out, and leaves one with no rows.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self { rows: 0, width: self.width, storage: Box::new(()) })
     }
 
     /// How many rows there are.

@@ -8,6 +8,7 @@ pub mod cpu;
 pub mod f128;
 mod fault;
 pub mod fourier;
+pub mod rns;
 pub mod squash;
 pub mod tfhe;
 pub mod twiddles;

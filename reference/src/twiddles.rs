@@ -11,7 +11,7 @@ pub const POINTS: usize = N / 2;
 
 /// exp(iπk/`size`). Only angles in the first octant are computed, so turning a root by a quarter gives another
 /// exactly.
-fn root(k: usize, size: usize) -> Complex {
+pub fn root(k: usize, size: usize) -> Complex {
     if k >= size / 2 {
         let Complex { re, im } = root(k - size / 2, size);
         Complex::new(-im, re)

@@ -1,6 +1,7 @@
 //! Holds a device to the reference's bytes, kernel by kernel.
 
 mod fourier;
+mod rns;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use lockstep_reference::cpu::Cpu;
 use lockstep_reference::tfhe::{DeviceKey, GGSW, HostKey, Kind, LARGE, Lookup, Shape, Sum};
 
 pub use fourier::{FourierSample, known_f128_answer};
+pub use rns::RnsSample;
 
 use crate::device::backend;
 use crate::tfhe::Params;
@@ -107,7 +109,9 @@ pub struct Check {
 }
 
 /// Compares every kernel of a device, in every variant, with the CPU backend.
-pub fn selftest(device: &Device, mut report: impl FnMut(Check)) -> Result<()> {
+///
+/// Each size of ring is a program to compile, so without `every_ring` only one of one launch and one of two are run.
+pub fn selftest(device: &Device, every_ring: bool, mut report: impl FnMut(Check)) -> Result<()> {
     let (reference, tested) = (Cpu::new()?, backend(device));
     for (kernel, outcome) in [("TFHE", known_answer(&**tested)), ("f128", known_f128_answer(&**tested))] {
         report(Check {
@@ -117,6 +121,7 @@ pub fn selftest(device: &Device, mut report: impl FnMut(Check)) -> Result<()> {
         });
     }
     fourier::compare(&reference, &**tested, &mut report)?;
+    rns::compare(&reference, &**tested, every_ring, &mut report)?;
     let mut variants = device.variants()?;
     variants.insert(0, ("default".into(), tested.clone()));
     for params in [Params::CLASSIC, Params::MULTI_BIT] {

@@ -10,9 +10,9 @@ use zeroize::Zeroizing;
 use super::ciphertext::{Encrypted, KeyId};
 use super::params::{GLWE_NOISE, LOG_DELTA};
 use super::radix::Type;
-use super::random::{Seed, Stream};
 use super::server_key::server_key_with_progress;
 use super::{Ciphertext, Params, Plain, ServerKey, plain};
+use crate::random::{Seed, Stream};
 use crate::{Error, Result};
 
 /// The secret key, which encrypts and decrypts. It never goes to a device, and is wiped on drop.

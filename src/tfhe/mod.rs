@@ -32,7 +32,6 @@ mod outputs;
 mod params;
 mod plain;
 pub(crate) mod radix;
-mod random;
 mod server_key;
 mod squash;
 

@@ -17,7 +17,7 @@ on_every_backend!(passes_its_selftest);
 
 fn passes_its_selftest(device: &Device) {
     let mut checks = Vec::new();
-    selftest(device, |check| checks.push(check)).unwrap();
+    selftest(device, size(false, true), |check| checks.push(check)).unwrap();
     assert!(checks.len() >= 19 && checks.iter().all(|check| check.failure.is_none()), "{checks:#?}");
 }
 

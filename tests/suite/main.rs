@@ -3,8 +3,10 @@
 //! They need an OpenCL device, and fail without one. `LOCKSTEP_SLOW=1` makes some of them larger.
 
 mod api;
+mod bfv;
 mod cache;
 mod circuits;
+mod ckks;
 mod cli;
 mod common;
 mod costs;
@@ -15,5 +17,6 @@ mod fft;
 mod kernels;
 mod noise;
 mod oracle;
+mod rns;
 mod scheduler;
 mod squash;

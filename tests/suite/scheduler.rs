@@ -9,6 +9,7 @@ use lockstep_fhe::Error;
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plan};
 use lockstep_fhe::unstable::{BigInt, Engine, INSECURE_CLASSIC, Operation, Radix, backend, device_on};
 use lockstep_reference::fourier::{Format, Fourier};
+use lockstep_reference::rns::{Conversion, DeviceRing, Dot, Linear, Rns, Transform};
 use lockstep_reference::squash::{Squash, SquashKey};
 use lockstep_reference::tfhe::{DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
 use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
@@ -227,6 +228,16 @@ impl Squash for Faulty {
     forward! {
         load_squash_key(key: &SquashKey) -> DeviceKey;
         squash(key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> ();
+    }
+}
+
+impl Rns for Faulty {
+    forward! {
+        load_ring(size: usize, primes: &[u64]) -> DeviceRing;
+        ntt(ring: &DeviceRing, inverse: bool, from: Option<&Rows>, jobs: &[Transform], to: &mut Rows) -> ();
+        linear(ring: &DeviceRing, from: [Option<&Rows>; 2], galois: u32, jobs: &[Linear], to: &mut Rows) -> ();
+        dot(ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> ();
+        convert(ring: &DeviceRing, how: &Conversion, from: &Rows, jobs: &[[u32; 2]], to: &mut Rows) -> ();
     }
 }
 

@@ -11,6 +11,8 @@ mod fourier;
 mod fourier_key;
 mod keyswitch;
 mod multi_bit;
+mod ntt;
+mod rns;
 mod secret_product;
 mod simd;
 mod squash;
@@ -21,6 +23,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use aligned_vec::{AVec, ConstAlign};
 use rayon::prelude::*;
 
+pub use ntt::Ntt;
 pub use secret_product::SecretFactor;
 pub use simd::Level;
 pub use workers::Workers;

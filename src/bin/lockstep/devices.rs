@@ -33,7 +33,7 @@ pub fn selftest(common: &Common) -> Outcome {
     let mut printed =
         print(common.json, &header, format_args!("lockstep {version} on {system}\n{name}: {details}"));
     let (mut checks, mut failures) = (0, 0);
-    unstable::selftest(&device, |Check { kernel, case, failure }| {
+    unstable::selftest(&device, true, |Check { kernel, case, failure }| {
         checks += 1;
         failures += usize::from(failure.is_some());
         let object = json!({ "device": name, "kernel": kernel, "case": case, "ok": failure.is_none(), "failure": failure });

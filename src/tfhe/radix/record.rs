@@ -135,10 +135,7 @@ fn record(
     build: impl FnOnce(&mut Circuit<'_>, &[&Value]) -> Result<Results>,
 ) -> Vec<Radix> {
     let recorded = || {
-        let named = |error: &Error| match error {
-            Error::Invalid(cause) => Error::operand(name, cause),
-            other => other.clone(),
-        };
+        let named = |error: &Error| error.clone().within(name);
         let values = operands
             .iter()
             .map(|operand| operand.value.as_deref().map_err(named))

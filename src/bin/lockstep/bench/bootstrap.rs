@@ -27,7 +27,7 @@ pub struct Case<'a> {
 impl<'a> Case<'a> {
     pub fn new(bench: &'a Bench<'_>, batch: usize) -> Result<Self> {
         let backend = &**backend(bench.device);
-        let key = backend.load_key(&host_key(&bench.key)?)?;
+        let key = backend.load_key(&host_key(bench.key())?)?;
         let [input, switched, output] =
             [LARGE, key.shape().small(), LARGE].map(|width| backend.alloc(batch, width));
         Ok(Self {

@@ -4,8 +4,10 @@
 
 mod bootstrap;
 mod integers;
+mod rings;
 mod transforms;
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -34,7 +36,8 @@ pub struct Options {
 /// Keys, and where they compute.
 struct Bench<'a> {
     client: ClientKey,
-    key: ServerKey,
+    /// Made for the first case that needs it.
+    key: OnceCell<ServerKey>,
     device: &'a Device,
 }
 
@@ -59,6 +62,7 @@ enum Work {
     Squashes(usize),
     /// The size of the polynomials, and how many there are.
     Products(usize, usize),
+    Ring(rings::Case),
 }
 
 fn cases() -> Vec<(String, Params, Work)> {
@@ -75,18 +79,23 @@ fn cases() -> Vec<(String, Params, Work)> {
         [("squash", Params::CLASSIC), ("squash-multi-bit", Params::MULTI_BIT)].into_iter().flat_map(
             |(name, params)| [1, 512].map(|batch| (format!("{name}/{batch}"), params, Work::Squashes(batch))),
         );
+    let rings = rings::CASES.iter().map(|&(name, case)| (name.into(), Params::MULTI_BIT, Work::Ring(case)));
     let products = [(2048, 1024), (65536, 32)].map(|(size, count)| {
         (format!("fft128/{size}/{count}"), Params::MULTI_BIT, Work::Products(size, count))
     });
-    bootstraps.chain(circuits).chain(squashes).chain(products).collect()
+    bootstraps.chain(circuits).chain(squashes).chain(products).chain(rings).collect()
 }
 
 pub fn run(common: &Common, options: &Options) -> Outcome {
     let mut cases = cases();
     let names: Vec<String> = cases.iter().map(|case| case.0.clone()).collect();
     let chooses = |prefix: &String, name: &String| {
-        let prefix = prefix.trim().to_lowercase();
-        if names.contains(&prefix) { *name == prefix } else { name.starts_with(&prefix) }
+        let (prefix, name) = (prefix.trim().to_lowercase(), name.to_lowercase());
+        if names.iter().any(|name| name.eq_ignore_ascii_case(&prefix)) {
+            name == prefix
+        } else {
+            name.starts_with(&prefix)
+        }
     };
     if let Some(prefix) =
         options.prefixes.iter().find(|prefix| !names.iter().any(|name| chooses(prefix, name)))
@@ -100,7 +109,7 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
     let device = common.open()?;
     for cases in cases.chunk_by(|a, b| a.1 == b.1) {
         let client = ClientKey::generate(&cases[0].1);
-        let bench = Bench { key: terminal::server_key(&client), client, device: &device };
+        let bench = Bench { key: OnceCell::new(), client, device: &device };
         for (name, _, work) in cases {
             let (runs, plan) = bench.measure(work, options.plan).map_err(|failure| match failure {
                 Failure::Message(cause) => Failure::Message(format!("{name}: {cause}")),
@@ -113,6 +122,10 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
 }
 
 impl Bench<'_> {
+    fn key(&self) -> &ServerKey {
+        self.key.get_or_init(|| terminal::server_key(&self.client))
+    }
+
     fn measure(&self, work: &Work, plan: Option<PlanName>) -> Outcome<(Vec<Run>, Option<Plan>)> {
         match *work {
             Work::Bootstraps(batch) => {
@@ -123,13 +136,14 @@ impl Bench<'_> {
                 let mut case = transforms::Squashes::new(self, batch)?;
                 Ok((repeat(|| case.run())?, None))
             }
+            Work::Ring(case) => Ok((case(self.device)?, None)),
             Work::Products(size, count) => {
                 let mut numbers = Numbers::new();
                 Ok((repeat(|| transforms::products(self.device, size, count, &mut numbers))?, None))
             }
             Work::Circuit(own, circuit) => {
                 let plan = plan.map_or(own, Plan::from);
-                let server = Evaluator::with_plan(&self.key, self.device, plan)?;
+                let server = Evaluator::with_plan(self.key(), self.device, plan)?;
                 let mut case = integers::Case { client: &self.client, server, numbers: Numbers::new() };
                 Ok((repeat(|| circuit(&mut case))?, Some(plan)))
             }

@@ -27,7 +27,7 @@ impl<'a> Squashes<'a> {
     pub fn new(bench: &'a Bench<'_>, batch: usize) -> Result<Self> {
         let backend = &**backend(bench.device);
         let keys = [
-            backend.load_key(&host_key(&bench.key)?)?,
+            backend.load_key(&host_key(bench.key())?)?,
             backend.load_squash_key(&squash_key(&bench.client)?)?,
         ];
         let [input, switched, output] =

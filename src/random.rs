@@ -5,7 +5,7 @@ use chacha20::rand_core::{Rng, SeedableRng};
 use zeroize::Zeroizing;
 
 /// 256 bits from which streams and further seeds grow. It is wiped on drop.
-pub(super) struct Seed(Zeroizing<[u8; 32]>);
+pub(crate) struct Seed(Zeroizing<[u8; 32]>);
 
 impl Seed {
     /// A seed from the operating system, if it gives one.
@@ -41,7 +41,7 @@ impl Seed {
 }
 
 /// A stream of random words. It is wiped on drop.
-pub(super) struct Stream(ChaCha20Rng);
+pub(crate) struct Stream(ChaCha20Rng);
 
 impl Stream {
     /// Each word is the stream's next bytes, least significant first.
@@ -58,6 +58,32 @@ impl Stream {
         Zeroizing::new((0..count).map(|_| u64::from(self.0.next_u32() & 1)).collect())
     }
 
+    /// Words that are uniform below a bound. The time depends on the stream, so they must be public.
+    pub fn fill_below(&mut self, bound: u64, words: &mut [u64]) {
+        for word in words {
+            *word = std::iter::repeat_with(|| self.0.next_u64() >> bound.leading_zeros())
+                .find(|&word| word < bound)
+                .unwrap_or(0);
+        }
+    }
+
+    /// -1, 0 or 1, each as likely to within 2^-63.
+    pub fn ternary(&mut self) -> i64 {
+        ((u128::from(self.0.next_u64()) * 3) >> 64) as i64 - 1
+    }
+
+    /// The difference of two counts of 21 coins, whose standard deviation is 3.24.
+    pub fn binomial(&mut self) -> i64 {
+        let coins = self.0.next_u64();
+        i64::from((coins % (1 << 21)).count_ones()) - i64::from((coins >> 43).count_ones())
+    }
+
+    /// A standard normal value, by Box and Muller's method.
+    pub fn gaussian(&mut self) -> f64 {
+        let [a, b] = [(); 2].map(|()| (self.0.next_u64() as f64 + 0.5) / 2f64.powi(64));
+        (-2.0 * a.ln()).sqrt() * (std::f64::consts::TAU * b).cos()
+    }
+
     /// Uniform on `[-2^bound, 2^bound]`, with half weight at both ends, modulo 2^64.
     pub fn noise(&mut self, bound: u32) -> u64 {
         let bits = self.0.next_u64() >> (62 - bound);
@@ -68,6 +94,24 @@ impl Stream {
 #[cfg(test)]
 mod tests {
     use super::Seed;
+
+    #[test]
+    fn the_ring_samplers_have_their_means_and_variances() {
+        let mut stream = Seed::from_number(2).stream(0);
+        let mut check = |variance: f64, sample: &dyn Fn(&mut super::Stream) -> f64| {
+            let values: Vec<f64> = (0..100_000).map(|_| sample(&mut stream) / variance.sqrt()).collect();
+            let [mean, square] = [1, 2].map(|power| values.iter().map(|x| x.powi(power)).sum::<f64>() / 1e5);
+            assert!(mean.abs() < 0.015 && (square - 1.0).abs() < 0.02, "{variance}: {mean} {square}");
+        };
+        check(2.0 / 3.0, &|stream| stream.ternary() as f64);
+        check(10.5, &|stream| stream.binomial() as f64);
+        check(1.0, &|stream| stream.gaussian());
+        check(2.0, &|stream| {
+            let mut word = [0];
+            stream.fill_below(5, &mut word);
+            word[0] as f64 - 2.0
+        });
+    }
 
     #[test]
     fn noise_is_uniform_with_half_weight_at_the_ends() {

@@ -1,0 +1,187 @@
+//! The RNS family's tables and launches.
+
+use bytemuck::{Pod, cast};
+use lockstep_reference::rns::{
+    Conversion, DeviceRing, Dot, Factor, Linear, Modulus, Rns, Transform, check_ring, twiddles,
+};
+use lockstep_reference::{Result, Rows};
+use ocl::core::ArgVal;
+
+use crate::OpenCl;
+use crate::programs::Program;
+use crate::queue::Buffer;
+
+/// log2 of the most words that a work-group transforms in its local memory.
+pub(crate) const LOG_TILE: usize = 12;
+/// Words that a work-item of a linear combination takes.
+pub(crate) const HELD: usize = 8;
+/// Work-items in a group of a conversion, whose sources take up to 32 KiB of local memory.
+pub(crate) const CONVERT_ITEMS: usize = 64;
+/// Work-items in a group of a pointwise kernel.
+const ITEMS: usize = 256;
+/// The most jobs in a launch. Drivers limit a grid's second dimension, and launches should be short.
+const JOBS: usize = 4096;
+
+struct Tables {
+    moduli: Buffer,
+    /// Forward and inverse.
+    twiddles: [Buffer; 2],
+}
+
+/// A prime's twiddles, in the order of `ntt.cl`.
+fn table(modulus: &Modulus, size: usize, inverse: bool) -> Vec<Factor> {
+    let mut nodes = twiddles(modulus, size, inverse);
+    nodes[0] = modulus.inverse(size as u64);
+    // In a small tile, the last round starts after the stages that the one before has done.
+    let first = (size / 16) << LOG_TILE.saturating_sub(size.ilog2() as usize);
+    let node = |i: usize| {
+        let (local, root) = (i / (size / 16), size / 16 + i % (size / 16));
+        if i < first { i } else { local + ((root - 1) << local.ilog2()) }
+    };
+    (0..size).map(|i| modulus.factor(nodes[node(i)])).collect()
+}
+
+/// A kernel and its grid's first dimension.
+struct Launch {
+    kernel: &'static str,
+    threads: usize,
+    items: usize,
+}
+
+impl OpenCl {
+    fn tables<'a>(&self, ring: &'a DeviceRing) -> Result<&'a Tables> {
+        let tables: &Tables = ring.storage()?;
+        self.queue().own(&tables.moduli).map(|_| tables)
+    }
+
+    /// Launches kernels whose arguments are the buffers, the jobs, the moduli and the rest.
+    ///
+    /// # Safety
+    /// The jobs must have passed the ring's check for these buffers, and the rest must be the kernels' arguments.
+    unsafe fn run_jobs<J: Pod>(
+        &self,
+        ring: &DeviceRing,
+        launches: &[Launch],
+        buffers: &[&Rows],
+        jobs: &[J],
+        rest: &[ArgVal<'_>],
+    ) -> Result<()> {
+        let (tables, program) = (self.tables(ring)?, Program::Rns(ring.size().ilog2()));
+        let buffers = buffers.iter().map(|rows| self.buffer(rows)).collect::<Result<Vec<_>>>()?;
+        let mut queue = self.queue();
+        for jobs in jobs.chunks(JOBS) {
+            let descriptors = queue.remembered(jobs)?;
+            let mut arguments: Vec<_> = buffers
+                .iter()
+                .copied()
+                .chain([&*descriptors, &tables.moduli])
+                .map(Buffer::argument)
+                .collect();
+            arguments.extend_from_slice(rest);
+            for &Launch { kernel, threads, items } in launches {
+                // SAFETY: a work-group touches only its job's rows, for which the caller vouches.
+                unsafe { queue.launch((program, kernel), [threads / items, jobs.len()], items, &arguments) }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Rns for OpenCl {
+    fn load_ring(&self, size: usize, primes: &[u64]) -> Result<DeviceRing> {
+        let (moduli, mut queue) = (check_ring(size, primes)?, self.queue());
+        let words = size * size_of::<Factor>() / 4;
+        let twiddles = [queue.alloc(moduli.len() * words)?, queue.alloc(moduli.len() * words)?];
+        for (i, modulus) in moduli.iter().enumerate() {
+            for (buffer, inverse) in twiddles.iter().zip([false, true]) {
+                queue.write(buffer, i * words, &table(modulus, size, inverse))?;
+            }
+        }
+        let tables = Tables { moduli: queue.constant(&moduli)?, twiddles };
+        queue.finish()?;
+        Ok(DeviceRing::new(size, moduli, tables))
+    }
+
+    fn ntt(
+        &self,
+        ring: &DeviceRing,
+        inverse: bool,
+        from: Option<&Rows>,
+        jobs: &[Transform],
+        to: &mut Rows,
+    ) -> Result<()> {
+        ring.check_ntt(inverse, from, jobs, to)?;
+        let (size, tile) = (ring.size(), ring.size().min(1 << LOG_TILE));
+        let [outer, inner] =
+            if inverse { ["inverse_outer", "inverse_tile"] } else { ["forward_outer", "forward_tile"] };
+        let mut launches = vec![Launch { kernel: inner, threads: size / 16, items: tile / 16 }];
+        if size > tile {
+            launches.insert(usize::from(inverse), Launch { kernel: outer, threads: tile, items: tile / 16 });
+        }
+        let table = self.tables(ring)?.twiddles[usize::from(inverse)].argument();
+        // SAFETY: `check_ntt` has seen every row and prime.
+        unsafe { self.run_jobs(ring, &launches, &[from.unwrap_or(to), to], jobs, &[table]) }
+    }
+
+    fn linear(
+        &self,
+        ring: &DeviceRing,
+        from: [Option<&Rows>; 2],
+        galois: u32,
+        jobs: &[Linear],
+        to: &mut Rows,
+    ) -> Result<()> {
+        ring.check_linear(from, galois, jobs, to)?;
+        let launch = Launch { kernel: "linear", threads: ring.size() / HELD, items: ITEMS / 2 };
+        let buffers = [from[0].unwrap_or(to), from[1].unwrap_or(to), to];
+        // SAFETY: `check_linear` has seen every row and prime.
+        unsafe { self.run_jobs(ring, &[launch], &buffers, jobs, &[ArgVal::scalar(&galois)]) }
+    }
+
+    fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()> {
+        ring.check_dot(from, jobs, to)?;
+        let launch = Launch { kernel: "dot_product", threads: ring.size(), items: ITEMS };
+        // SAFETY: `check_dot` has seen every row and prime.
+        unsafe { self.run_jobs(ring, &[launch], &[from[0], from[1], from[2], to], jobs, &[]) }
+    }
+
+    fn convert(
+        &self,
+        ring: &DeviceRing,
+        how: &Conversion,
+        from: &Rows,
+        jobs: &[[u32; 2]],
+        to: &mut Rows,
+    ) -> Result<()> {
+        ring.check_convert(how, from, jobs, to)?;
+        let (tables, from, to) = (self.tables(ring)?, self.buffer(from)?, self.buffer(to)?);
+        let (sizes, local) = (
+            [how.sources().len(), how.targets().len()].map(|size| size as u32),
+            how.sources().len() * CONVERT_ITEMS,
+        );
+        let mut queue = self.queue();
+        for jobs in jobs.chunks(JOBS) {
+            let sources = how
+                .sources()
+                .iter()
+                .flat_map(|&(prime, factor)| [prime.into()].into_iter().chain(cast::<_, [u64; 2]>(factor)));
+            let targets = how
+                .targets()
+                .flat_map(|(prime, weights)| [prime.into()].into_iter().chain(weights.iter().copied()));
+            let words: Vec<u64> =
+                sources.chain(targets).chain(jobs.as_flattened().iter().map(|&row| row.into())).collect();
+            let descriptors = queue.remembered(&words)?;
+            let mut arguments = [from, to, &descriptors, &tables.moduli].map(Buffer::argument).to_vec();
+            arguments.extend([
+                ArgVal::scalar(&sizes[0]),
+                ArgVal::scalar(&sizes[1]),
+                ArgVal::local::<u64>(&local),
+            ]);
+            let (kernel, groups) =
+                ((Program::Rns(ring.size().ilog2()), "convert"), [ring.size() / CONVERT_ITEMS, jobs.len()]);
+            // SAFETY: `check_convert` has seen every row and prime, and the local memory has a word for each source.
+            unsafe { queue.launch(kernel, groups, CONVERT_ITEMS, &arguments) }?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! The butterflies of the number-theoretic transform, on words and on doubles.
+
+use bytemuck::Pod;
+
+use crate::cpu::simd::Lanes;
+use crate::rns::{Factor, Modulus, under};
+
+/// Doubles of this size have no fraction.
+const WHOLE: f64 = 1.5 * (1u64 << 52) as f64;
+
+/// Butterflies on `L` words at a time.
+pub(super) trait Arithmetic<const L: usize>: Copy {
+    type Vector: Pod;
+    type Twiddles: Pod;
+    type Twiddle: Pod;
+    fn splat(self, twiddle: Self::Twiddle) -> Self::Twiddles;
+    /// One twiddle for each lane.
+    #[inline(always)]
+    fn gather(self, twiddles: [Self::Twiddle; L]) -> Self::Twiddles {
+        bytemuck::cast(twiddles)
+    }
+    fn transpose(self, rows: [Self::Vector; L]) -> [Self::Vector; L];
+    /// Takes canonical residues in.
+    fn enter(self, x: Self::Vector) -> Self::Vector;
+    /// Gives canonical residues, times a factor if there is one.
+    fn leave(self, x: Self::Vector, factor: Option<Self::Twiddles>) -> Self::Vector;
+    /// `(u + w * v, u - w * v)`. Values stay in range if every other stage reduces.
+    fn forward(self, u: Self::Vector, v: Self::Vector, w: Self::Twiddles, reduce: bool) -> [Self::Vector; 2];
+    /// `(u + v, w * (u - v))`, likewise.
+    fn inverse(self, u: Self::Vector, v: Self::Vector, w: Self::Twiddles, reduce: bool) -> [Self::Vector; 2];
+}
+
+/// Values are in `[0, 4q)` going forward, and in `[0, 2q)` going back.
+impl Arithmetic<1> for Modulus {
+    type Vector = u64;
+    type Twiddles = Factor;
+    type Twiddle = Factor;
+
+    #[inline(always)]
+    fn splat(self, twiddle: Factor) -> Factor {
+        twiddle
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [u64; 1]) -> [u64; 1] {
+        rows
+    }
+
+    #[inline(always)]
+    fn enter(self, x: u64) -> u64 {
+        x
+    }
+
+    #[inline(always)]
+    fn leave(self, x: u64, factor: Option<Factor>) -> u64 {
+        under(factor.map_or(under(x, 2 * self.q), |factor| self.mul_lazy(x, factor)), self.q)
+    }
+
+    #[inline(always)]
+    fn forward(self, u: u64, v: u64, w: Factor, _: bool) -> [u64; 2] {
+        let (u, t) = (under(u, 2 * self.q), self.mul_lazy(v, w));
+        [u + t, u + 2 * self.q - t]
+    }
+
+    #[inline(always)]
+    fn inverse(self, u: u64, v: u64, w: Factor, _: bool) -> [u64; 2] {
+        [under(u + v, 2 * self.q), self.mul_lazy(u + 2 * self.q - v, w)]
+    }
+}
+
+/// Values are whole doubles under `4q` in magnitude, and twiddles under `q / 2`.
+#[derive(Clone, Copy)]
+pub(super) struct Doubles<S: pulp::Simd> {
+    pub s: S,
+    pub q: S::f64s,
+    pub reciprocal: S::f64s,
+}
+
+impl<S: pulp::Simd> Doubles<S> {
+    /// `x` less the multiple of `q` that is nearest, or nearly so. That is exact.
+    #[inline(always)]
+    fn reduce(self, x: S::f64s) -> S::f64s {
+        let (s, whole) = (self.s, self.s.splat_f64s(WHOLE));
+        s.negate_mul_add_f64s(s.sub_f64s(s.mul_add_f64s(x, self.reciprocal, whole), whole), self.q, x)
+    }
+
+    /// `x * w`, under `q` in magnitude.
+    #[inline(always)]
+    fn mul(self, x: S::f64s, w: S::f64s) -> S::f64s {
+        let [high, low] = crate::f128::lanes::two_product(self.s, x, w);
+        self.s.add_f64s(self.reduce(high), low)
+    }
+}
+
+impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Doubles<S> {
+    type Vector = S::f64s;
+    type Twiddles = S::f64s;
+    type Twiddle = f64;
+
+    #[inline(always)]
+    fn splat(self, twiddle: f64) -> S::f64s {
+        self.s.splat_f64s(twiddle)
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [S::f64s; L]) -> [S::f64s; L] {
+        self.s.transpose(rows)
+    }
+
+    #[inline(always)]
+    fn enter(self, x: S::f64s) -> S::f64s {
+        let whole = self.s.splat_f64s(WHOLE);
+        self.s.sub_f64s(self.s.or_f64s(x, whole), whole)
+    }
+
+    #[inline(always)]
+    fn leave(self, x: S::f64s, factor: Option<S::f64s>) -> S::f64s {
+        let (s, whole) = (self.s, self.s.splat_f64s(WHOLE));
+        let x = match factor {
+            Some(factor) => self.mul(x, factor),
+            None => self.reduce(x),
+        };
+        let x = s.select_f64s(s.less_than_f64s(x, s.splat_f64s(0.0)), s.add_f64s(x, self.q), x);
+        s.xor_f64s(s.add_f64s(x, whole), whole)
+    }
+
+    #[inline(always)]
+    fn forward(self, u: S::f64s, v: S::f64s, w: S::f64s, reduce: bool) -> [S::f64s; 2] {
+        let (u, t) = (if reduce { self.reduce(u) } else { u }, self.mul(v, w));
+        [self.s.add_f64s(u, t), self.s.sub_f64s(u, t)]
+    }
+
+    #[inline(always)]
+    fn inverse(self, u: S::f64s, v: S::f64s, w: S::f64s, reduce: bool) -> [S::f64s; 2] {
+        let sum = self.s.add_f64s(u, v);
+        [if reduce { self.reduce(sum) } else { sum }, self.mul(self.s.sub_f64s(u, v), w)]
+    }
+}

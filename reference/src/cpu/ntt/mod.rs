@@ -1,0 +1,214 @@
+//! The negacyclic number-theoretic transform, written once for three kinds of arithmetic.
+//!
+//! Primes under 2^50 use AVX-512's 52-bit products where there are any, and else exact `fma` products on vectors of
+//! doubles. Larger ones take one word at a time. Integers use Harvey's lazy butterflies ("Faster arithmetic for
+//! number-theoretic transforms").
+
+mod arithmetic;
+#[cfg(target_arch = "x86_64")]
+mod ifma;
+
+use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
+use arithmetic::{Arithmetic, Doubles};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+
+use super::fft::descendant;
+use super::simd::{Kernel, Lanes, Level, unroll};
+use crate::rns::{Factor, Modulus, twiddles};
+
+/// Bits in the largest prime whose lazy values, under `4q`, fit 52 bits.
+const SMALL_BITS: u32 = 50;
+
+/// One direction of one transform.
+#[derive(Clone, Copy)]
+struct Walk<'a, A: Arithmetic<L>, const L: usize, const FORWARD: bool> {
+    arithmetic: A,
+    /// Entry 0 is 1/N. From N/L on, the entries are by block, then node in a lane's subtree, then lane.
+    table: &'a [A::Twiddle],
+}
+
+impl<A: Arithmetic<L>, const L: usize, const FORWARD: bool> Walk<'_, A, L, FORWARD> {
+    /// All the stages of `R` vectors; node `n` takes `twiddles[n - 1]`. The first forward stage and the last inverse one
+    /// reduce, and every other from there.
+    #[inline(always)]
+    fn stages<const R: usize>(self, z: &mut [A::Vector; R], twiddles: &[A::Twiddles]) {
+        unroll!(step in R.ilog2() => {
+            let stage = if FORWARD { step } else { R.ilog2() as usize - 1 - step };
+            let half = R >> (stage + 1);
+            unroll!(pair in R / 2 => {
+                let (i, w) = (pair / half * half + pair, twiddles[(1 << stage) + pair / half - 1]);
+                [z[i], z[i + half]] = if FORWARD {
+                    self.arithmetic.forward(z[i], z[i + half], w, stage % 2 == 0)
+                } else {
+                    self.arithmetic.inverse(z[i], z[i + half], w, stage % 2 == 0)
+                };
+            });
+        });
+    }
+
+    #[inline(always)]
+    fn subtree<const R: usize>(self, root: usize) -> [A::Twiddles; R] {
+        let mut twiddles = [self.arithmetic.splat(self.table[0]); R];
+        unroll!(i in R - 1 => { twiddles[i] = self.arithmetic.splat(self.table[descendant(root, i + 1)]) });
+        twiddles
+    }
+
+    /// The log2(`R`) stages from `first` on. The pass of stage 0 is where a forward transform enters and an inverse leaves.
+    #[inline(always)]
+    fn pass<const R: usize, const EDGE: bool>(self, first: u32, data: &mut [A::Vector]) {
+        let (a, part) = (self.arithmetic, (data.len() >> first) / R);
+        let scale = a.splat(self.table[0]);
+        for (run, data) in data.chunks_exact_mut(R * part).enumerate() {
+            let twiddles = self.subtree::<R>((1 << first) + run);
+            for i in 0..part {
+                let mut z = [data[i]; R];
+                unroll!(k in R => { z[k] = if EDGE && FORWARD { a.enter(data[i + k * part]) } else { data[i + k * part] } });
+                self.stages(&mut z, &twiddles);
+                unroll!(k in R => { data[i + k * part] = if EDGE && !FORWARD { a.leave(z[k], Some(scale)) } else { z[k] } });
+            }
+        }
+    }
+
+    /// The stages within each block of `L` vectors, which is transposed for those that would mix lanes.
+    #[inline(always)]
+    fn tail(self, data: &mut [A::Vector]) {
+        let (a, blocks, lanes) =
+            (self.arithmetic, data.len() / L, self.table[data.len()..].as_chunks::<L>().0);
+        for (block, to) in data.as_chunks_mut::<L>().0.iter_mut().enumerate() {
+            let (mut z, mut own) = (*to, [a.splat(self.table[0]); L]);
+            unroll!(i in L - 1 => { own[i] = a.gather(lanes[block * (L - 1) + i]) });
+            if FORWARD {
+                self.stages(&mut z, &self.subtree::<L>(blocks + block));
+                z = a.transpose(z);
+                self.stages(&mut z, &own);
+                unroll!(i in L => { z[i] = a.leave(z[i], None) });
+                *to = a.transpose(z);
+            } else {
+                unroll!(i in L => { z[i] = a.enter(z[i]) });
+                z = a.transpose(z);
+                self.stages(&mut z, &own);
+                z = a.transpose(z);
+                self.stages(&mut z, &self.subtree::<L>(blocks + block));
+                *to = z;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run(self, data: &mut [A::Vector]) {
+        let stages = (data.len() / L).ilog2();
+        let rest = (2 + stages % 2..stages).step_by(2);
+        if FORWARD {
+            self.pass::<4, true>(0, data);
+        } else {
+            self.tail(data);
+            for first in rest.clone().rev() {
+                self.pass::<4, false>(first, data);
+            }
+        }
+        if stages % 2 == 1 {
+            self.pass::<2, false>(2, data);
+        }
+        if FORWARD {
+            for first in rest {
+                self.pass::<4, false>(first, data);
+            }
+            self.tail(data);
+        } else {
+            self.pass::<4, true>(0, data);
+        }
+    }
+}
+
+/// The transform of one size, modulo one prime, at one vector level.
+pub struct Ntt {
+    level: Level,
+    modulus: Modulus,
+    #[cfg(target_arch = "x86_64")]
+    ifma: Option<ifma::Ifma>,
+    /// Forward and inverse.
+    tables: [ABox<[u64]>; 2],
+}
+
+impl Ntt {
+    /// The size and the prime must have passed [`check_ring`](crate::rns::check_ring).
+    pub fn new(level: Level, size: usize, modulus: Modulus) -> Self {
+        let (small, l) = (modulus.q >> SMALL_BITS == 0, level.lanes());
+        #[cfg(target_arch = "x86_64")]
+        let ifma = ifma::Ifma::try_new().filter(|_| small && l == 8);
+        #[cfg(not(target_arch = "x86_64"))]
+        let ifma = None::<()>;
+        let tables = [false, true].map(|inverse| {
+            let mut nodes = twiddles(&modulus, size, inverse);
+            nodes[0] = Modulus::inverse(&modulus, size as u64);
+            let node = |i: usize| match i.checked_sub(size / l) {
+                None => i,
+                Some(i) => descendant(size / l + i / (l * (l - 1)) * l + i % l, i / l % (l - 1) + 1),
+            };
+            let mut table = AVec::new(CACHELINE_ALIGN);
+            for i in 0..size {
+                if small && ifma.is_none() {
+                    table.push((modulus.centred(nodes[node(i)]) as f64).to_bits());
+                } else {
+                    table.extend_from_slice(&cast::<_, [u64; 2]>(
+                        modulus.factor(nodes[if small { node(i) } else { i }]),
+                    ));
+                }
+            }
+            table.into_boxed_slice()
+        });
+        Self {
+            level,
+            modulus,
+            #[cfg(target_arch = "x86_64")]
+            ifma,
+            tables,
+        }
+    }
+
+    /// Transforms canonical residues in place. They must start on a cache line.
+    pub fn run(&self, inverse: bool, limb: &mut [u64]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(ifma) = self.ifma {
+            return ifma::run(
+                ifma,
+                self.modulus.q,
+                cast_slice(&self.tables[usize::from(inverse)]),
+                inverse,
+                limb,
+            );
+        }
+        if inverse {
+            self.level.run(Call::<false>(self, limb))
+        } else {
+            self.level.run(Call::<true>(self, limb))
+        }
+    }
+}
+
+struct Call<'a, const FORWARD: bool>(&'a Ntt, &'a mut [u64]);
+
+impl<const FORWARD: bool> Kernel for Call<'_, FORWARD> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let (modulus, table) = (self.0.modulus, &self.0.tables[usize::from(!FORWARD)][..]);
+        if modulus.q >> SMALL_BITS == 0 {
+            let arithmetic = Doubles {
+                s,
+                q: s.splat_f64s(modulus.q as f64),
+                reciprocal: s.splat_f64s(1.0 / modulus.q as f64),
+            };
+            Walk::<_, L, FORWARD> { arithmetic, table: cast_slice(table) }.run(cast_slice_mut(self.1));
+        } else {
+            words::<FORWARD>(modulus, cast_slice(table), self.1);
+        }
+    }
+}
+
+/// Not inlined into a vector level, where the compiler would spread these words over vectors that cannot multiply them.
+#[inline(never)]
+fn words<const FORWARD: bool>(arithmetic: Modulus, table: &[Factor], limb: &mut [u64]) {
+    Walk::<_, 1, FORWARD> { arithmetic, table }.run(limb);
+}

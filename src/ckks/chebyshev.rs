@@ -1,0 +1,59 @@
+//! Any function of a real slot, by Chebyshev interpolation.
+
+use std::ops::RangeInclusive;
+
+use num_complex::Complex64;
+
+use super::Fhe;
+use crate::Error;
+use crate::f128::F128;
+use crate::limbs::Poly;
+
+const MAX_DEGREE: usize = 4095;
+
+/// The coefficients of the series that equals `f` at the Chebyshev points of [-1, 1].
+fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<Complex64> {
+    let count = degree + 1;
+    let cosine = |i: usize| (F128::PI * F128::from(i as f64) / F128::from(2.0 * count as f64)).cos().hi();
+    let cosines: Vec<f64> = (0..4 * count).map(cosine).collect();
+    let values: Vec<f64> = (0..count).map(|j| f(cosines[2 * j + 1])).collect();
+    let sum = |k: usize| {
+        values
+            .iter()
+            .enumerate()
+            .map(|(j, value)| value * cosines[k * (2 * j + 1) % (4 * count)])
+            .sum::<f64>()
+    };
+    (0..count).map(|k| (sum(k) * if k == 0 { 1.0 } else { 2.0 } / count as f64).into()).collect()
+}
+
+impl Fhe {
+    /// `f` at each slot, by the polynomial of this degree that meets it at the range's Chebyshev points. Outside the range
+    /// the result grows very fast, and can spoil every slot.
+    ///
+    /// It takes a depth of ⌈log2(degree + 1)⌉, and one more unless the range is -1 to 1.
+    #[must_use]
+    pub fn approximate(
+        &self,
+        mut f: impl FnMut(f64) -> f64,
+        range: RangeInclusive<f64>,
+        degree: usize,
+    ) -> Self {
+        let (middle, radius) = (range.start().midpoint(*range.end()), (range.end() - range.start()) / 2.0);
+        if !(radius > 0.0 && radius.is_finite()) || degree > MAX_DEGREE {
+            let cause = format!(
+                "needs a finite range that is not empty and a degree up to {MAX_DEGREE}, not {range:?} and {degree}"
+            );
+            return self.apply("approximate", |_, _| Err::<Poly, _>(Error::Invalid(cause)));
+        }
+        // T(m + j) is 2 T(m) T(j) − T(m − j).
+        let split = |low: &mut [Complex64], high: &mut [Complex64]| {
+            for (low, high) in low.iter_mut().rev().zip(&mut high[1..]) {
+                *low -= *high;
+                *high *= 2.0;
+            }
+        };
+        let coefficients = fit(|x| f(middle + radius * x), degree);
+        ((self - middle) * (1.0 / radius)).by_halves(coefficients, &|term| term * term * 2.0 - 1.0, &split)
+    }
+}

@@ -1,0 +1,66 @@
+//! Device buffers for polynomials, which are reused: allocating one takes longer than most kernels.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use lockstep_reference::{Backend, Fault, Rows};
+
+use super::Basis;
+use crate::Result;
+
+/// The most words in buffers that wait to be reused: 1 GiB.
+const SPARE_WORDS: usize = 1 << 28;
+
+/// Spare buffers, oldest first. A device runs its calls in order, so one may be reused while calls on it are queued.
+#[derive(Default)]
+pub(super) struct Pool(Mutex<Vec<Rows>>);
+
+impl Pool {
+    fn spare(&self) -> MutexGuard<'_, Vec<Rows>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take(
+        self: &Arc<Self>,
+        backend: &dyn Backend,
+        width: usize,
+        basis: &[u32],
+        parts: usize,
+    ) -> Result<Poly> {
+        let (count, mut spare) = (basis.len() * parts, self.spare());
+        let rows = match spare.iter().rposition(|rows| rows.rows() == count) {
+            Some(index) => spare.remove(index),
+            None => match backend.alloc(count, width) {
+                Err(Fault::OutOfMemory(_)) => {
+                    spare.clear();
+                    backend.alloc(count, width)?
+                }
+                rows => rows?,
+            },
+        };
+        Ok(Poly { rows, basis: basis.to_vec(), parts, pool: self.clone() })
+    }
+}
+
+/// Some polynomials on a device, with a row for each part and limb.
+pub struct Poly {
+    pub(super) rows: Rows,
+    pub(crate) basis: Basis,
+    pub(crate) parts: usize,
+    pool: Arc<Pool>,
+}
+
+impl Poly {
+    pub(super) fn row(&self, part: usize, limb: usize) -> u32 {
+        (part * self.basis.len() + limb) as u32
+    }
+}
+
+impl Drop for Poly {
+    fn drop(&mut self) {
+        let mut spare = self.pool.spare();
+        spare.push(self.rows.take());
+        while spare.iter().map(|rows| rows.rows() * rows.width()).sum::<usize>() > SPARE_WORDS {
+            spare.remove(0);
+        }
+    }
+}
