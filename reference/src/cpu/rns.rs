@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::ntt::Ntt;
-use super::simd::{Kernel, Lanes};
+use super::simd::{Kernel, Lanes, Prefetch, unroll};
 use super::{ALIGN, Cpu, words, words_mut};
 use crate::rns::{
     Conversion, DeviceRing, Dot, Linear, MAX_TERMS, Modulus, Rns, Transform, check_ring, galois_source,
@@ -65,26 +65,26 @@ fn linear(m: Modulus, from: [Option<Limbs<'_>>; 2], galois: u32, job: &Linear, t
     }
 }
 
-/// Adds the products of two pieces to their sums.
-#[inline(always)]
-fn accumulate(sums: &mut [u128; PIECE], a: &[u64], b: impl Iterator<Item = u64>) {
-    for ((sum, &a), b) in sums.iter_mut().zip(a).zip(b) {
-        *sum = sum.wrapping_add(u128::from(a) * u128::from(b));
-    }
-}
-
+/// The key is too large for the cache, so each piece is asked for while the one before it is multiplied.
 fn dot(m: Modulus, from: [Limbs<'_>; 3], job: &Dot, to: &mut [u64]) {
+    let piece = |side: usize, k: u32, start: usize| {
+        from[side].row(job.row(side, k)).get(start..start + PIECE).unwrap_or(&[])
+    };
     for (start, to) in (0..).step_by(PIECE).zip(to.chunks_mut(PIECE)) {
-        let mut sums = [0; PIECE];
-        for k in 0..job.terms {
-            accumulate(
-                &mut sums,
-                &from[0].row(job.row(0, k))[start..],
-                from[1].row(job.row(1, k))[start..].iter().copied(),
-            );
-        }
+        let mut sums = [0u128; PIECE];
         if job.factor != 0 {
-            accumulate(&mut sums, &from[2].row(job.from[2] as usize)[start..], std::iter::repeat(job.factor));
+            let words = &from[2].row(job.from[2] as usize)[start..];
+            sums.iter_mut()
+                .zip(words)
+                .for_each(|(sum, &word)| *sum = u128::from(word) * u128::from(job.factor));
+        }
+        for k in 0..job.terms {
+            let [a, b] = [0, 1].map(|side| piece(side, k, start).as_chunks::<8>().0);
+            let mut ahead = [0, 1].map(|side| Prefetch::new(piece(side, k, start + PIECE)));
+            for ((sums, a), b) in sums.as_chunks_mut::<8>().0.iter_mut().zip(a).zip(b) {
+                unroll!(i in 8 => { sums[i] = sums[i].wrapping_add(u128::from(a[i]) * u128::from(b[i])) });
+                ahead.iter_mut().for_each(|ahead| ahead.advance(1));
+            }
         }
         to.iter_mut().zip(sums).for_each(|(to, sum)| *to = m.reduce_wide(sum));
     }

@@ -108,11 +108,16 @@ impl Arithmetic<8> for Words {
 pub(super) fn run(simd: Ifma, q: u64, table: &[Factor], inverse: bool, limb: &mut [u64]) {
     let arithmetic =
         Words { simd, wide: pulp::x86::V4::try_new().expect("IFMA is used only with AVX-512"), q };
-    simd.vectorize(
-        #[inline(always)]
-        || match inverse {
-            false => Walk::<_, 8, true> { arithmetic, table }.run(cast_slice_mut(limb)),
-            true => Walk::<_, 8, false> { arithmetic, table }.run(cast_slice_mut(limb)),
-        },
-    );
+    #[target_feature(enable = "avx512f,avx512dq,avx512ifma")]
+    fn compiled<const FORWARD: bool>(arithmetic: Words, table: &[Factor], limb: &mut [u64]) {
+        Walk::<_, 8, FORWARD> { arithmetic, table }.run(cast_slice_mut(limb));
+    }
+    // SAFETY: an `Ifma` exists only on a processor with those features.
+    unsafe {
+        if inverse {
+            compiled::<false>(arithmetic, table, limb)
+        } else {
+            compiled::<true>(arithmetic, table, limb)
+        }
+    }
 }
