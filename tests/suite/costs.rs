@@ -71,6 +71,18 @@ fn lean_circuits_spend_no_more_bootstraps_than_tfhe_rs() {
 }
 
 #[test]
+fn a_clear_operand_makes_sums_cheaper() {
+    for (plan, operation) in
+        PLANS.into_iter().flat_map(|plan| [Add, Sub, OverflowingAdd, SaturatingSub].map(|op| (plan, op)))
+    {
+        assert!(
+            cost(plan, ty("u64"), operation, true).1 < cost(plan, ty("u64"), operation, false).1,
+            "{plan:?} {operation:?}"
+        );
+    }
+}
+
+#[test]
 fn a_chain_propagates_its_carries_once() {
     for plan in PLANS {
         let (engine, word) = (Engine::simulator(plan, 1), ty("u64"));

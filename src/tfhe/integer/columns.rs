@@ -152,13 +152,6 @@ pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     if columns.iter().all(Block::is_clean) {
         return columns.to_vec();
     }
-    let mut carry = None;
-    let mut split_with_carry = |c: &mut Circuit<'_>, column: Block, ripple: bool| {
-        let incoming = carry.take().unwrap_or_else(Block::zero);
-        let low;
-        (low, carry) = split(c, if ripple { column + incoming } else { column });
-        if ripple { low } else { low + incoming }
-    };
     // The tree needs carries of one bit. A carry out of the last column is dropped, whatever its size.
     let one_bit = |(i, column): (usize, &Block)| match i {
         _ if i == columns.len() - 1 => column.max() < 15 && column.weight() < MAX_WEIGHT,
@@ -172,10 +165,40 @@ pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     let narrow =
         columns.len() <= NARROW && columns.iter().all(|column| Load::of([column]).fits(Load::RIPPLE));
     if c.plan == Plan::Lean || narrow {
-        return columns.iter().map(|&column| split_with_carry(c, column, true)).collect();
+        return ripple(c, columns);
     }
-    let columns: Vec<_> = columns.iter().map(|&column| split_with_carry(c, column, false)).collect();
+    let mut carry = None;
+    let split_once = |&column: &Block| {
+        let (low, high) = split(c, column);
+        low + std::mem::replace(&mut carry, high).unwrap_or_else(Block::zero)
+    };
+    let columns: Vec<_> = columns.iter().map(split_once).collect();
     settle_by_tree(c, &columns)
+}
+
+/// Two bootstraps a column. A clear operand can save one in four: where a column and its carry are from 1 to 6,
+/// a third of them is the next carry, so that joins the next column without a bootstrap of its own.
+fn ripple(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+    let (mut columns, mut digits, mut carry) = (columns.iter(), Vec::new(), Block::zero());
+    while let Some(&column) = columns.next() {
+        let sum = column + carry;
+        let (low, high) = split(c, sum);
+        digits.push(low);
+        carry = high.unwrap_or_else(Block::zero);
+        let light =
+            |column: &Block| column.weight() == 1 && column.max() - column.min() <= 3 && column.max() <= 6;
+        if let Some(&next) = columns.as_slice().first().filter(|next| light(next) && light(&column))
+            && sum.weight() == 2
+            && sum.min() >= 1
+            && sum.max() <= (sum.min() + 4).min(6)
+        {
+            let thirds = next * 3 + sum - 1;
+            digits.push(c.lookup(thirds, |thirds| (thirds / 3) & 3));
+            carry = c.lookup(thirds, |thirds| thirds / 12);
+            columns.next();
+        }
+    }
+    digits
 }
 
 fn settle_by_tree(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
