@@ -42,12 +42,27 @@ const SCRATCH: usize = MAX_GROUP * 2 * N * (4 + 8) + 2 * multi_bit::AHEAD * GGSW
 type Buffer<T> = AVec<T, ConstAlign<ALIGN>>;
 
 fn zeroed<T: Copy + Default>(length: usize) -> Result<Buffer<T>> {
-    let mut buffer = Buffer::new(ALIGN);
+    let mut buffer = Buffer::<T>::new(ALIGN);
     buffer.try_reserve_exact(length).map_err(|_| {
         Fault::OutOfMemory(format!("the host has no room for {} bytes", length * size_of::<T>()))
     })?;
+    prefer_huge_pages(buffer.as_mut_ptr().cast(), length * size_of::<T>());
     buffer.resize(length, T::default());
     Ok(buffer)
+}
+
+/// Keys and limbs are read in many streams at once, which small pages slow down by half.
+fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    const PAGE: usize = 2 << 20;
+    let skipped = start.align_offset(PAGE);
+    let (start, bytes) = (start.wrapping_add(skipped), bytes.saturating_sub(skipped) / PAGE * PAGE);
+    #[cfg(target_os = "linux")]
+    if bytes > 0 {
+        // SAFETY: this advice changes nothing that a program can see, whatever the range. If it is refused, no harm is done.
+        unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (start, bytes);
 }
 
 fn words(buffer: &Rows) -> Result<&[u32]> {

@@ -12,7 +12,9 @@ use crate::rns::{
 use crate::{Result, Rows};
 
 /// Coefficients whose sums stay in the cache while their terms are added.
-const PIECE: usize = 256;
+const PIECE: usize = 512;
+/// Coefficients whose sums stay in registers.
+const BLOCK: usize = 4;
 
 /// The limbs of a buffer.
 #[derive(Clone, Copy)]
@@ -28,47 +30,60 @@ impl<'a> Limbs<'a> {
     }
 }
 
-/// Residues of one prime, taken to another through their representatives nearest to zero.
-struct Lift<'a>(&'a Modulus, &'a Modulus, &'a mut [u64]);
+/// Residues of one prime, taken to another through their representatives nearest to zero. Without a source, in place.
+struct Lift<'a> {
+    primes: [Modulus; 2],
+    from: Option<&'a [u64]>,
+    to: &'a mut [u64],
+}
+
+impl Lift<'_> {
+    #[inline(always)]
+    fn each(self, lift: impl Fn(i64) -> u64) {
+        let m = self.primes[0];
+        match self.from {
+            Some(from) => self.to.iter_mut().zip(from).for_each(|(to, &from)| *to = lift(m.centred(from))),
+            None => self.to.iter_mut().for_each(|word| *word = lift(m.centred(*word))),
+        }
+    }
+
+    /// Not inlined into a vector level, where the compiler would spread words over vectors that cannot multiply them.
+    #[inline(never)]
+    fn far(self) {
+        let to = self.primes[1];
+        self.each(|x| to.reduce_signed(x));
+    }
+}
 
 impl Kernel for Lift<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Lanes<L>, const L: usize>(self, _: S) {
-        let (from, to) = (*self.0, *self.1);
-        if from.q / 2 < to.q {
-            for word in self.2 {
-                let centred = from.centred(*word);
-                *word = (centred as u64).wrapping_add(to.q & (centred >> 63) as u64);
-            }
-        } else {
-            lift_far(from, to, self.2);
-        }
+        let [from, to] = self.primes.map(|m| m.q);
+        if from / 2 < to { self.each(|x| (x as u64).wrapping_add(to & (x >> 63) as u64)) } else { self.far() }
     }
 }
 
-#[inline(never)]
-fn lift_far(from: Modulus, to: Modulus, limb: &mut [u64]) {
-    limb.iter_mut().for_each(|word| *word = to.reduce_signed(from.centred(*word)));
-}
-
 fn linear(m: Modulus, from: [Option<Limbs<'_>>; 2], galois: u32, job: &Linear, to: &mut [u64]) {
-    let used = [0, 1].map(|side| job.factors[side].value != 0);
-    let rows =
-        [0, 1].map(|side| from[side].filter(|_| used[side]).map(|limbs| limbs.row(job.from[side] as usize)));
-    let size = to.len();
+    // A row that is not used counts for nothing, so the target stands in for it.
+    let row = |side: usize| {
+        from[side].filter(|_| job.factors[side].value != 0).map(|limbs| limbs.row(job.from[side] as usize))
+    };
+    let (a, b, size) = (row(0), row(1), to.len());
     for (i, to) in to.iter_mut().enumerate() {
         let source = if galois == 1 { i } else { galois_source(i, galois, size) };
-        let [a, b] = [0, 1].map(|side| m.scale(rows[side].map_or(*to, |row| row[source]), job.factors[side]));
+        let a = m.scale(a.map_or(*to, |row| row[source]), job.factors[0]);
+        let b = m.scale(b.map_or(*to, |row| row[source]), job.factors[1]);
         *to = m.add(m.add(a, b), job.constant);
     }
 }
 
-/// The key is too large for the cache, so each piece is asked for while the one before it is multiplied.
+/// The key is too large for the cache, so each term's piece is asked for while the one before it is multiplied.
 fn dot(m: Modulus, from: [Limbs<'_>; 3], job: &Dot, to: &mut [u64]) {
     let piece = |side: usize, k: u32, start: usize| {
-        from[side].row(job.row(side, k)).get(start..start + PIECE).unwrap_or(&[])
+        let start = start + (k / job.terms) as usize * PIECE;
+        from[side].row(job.row(side, k % job.terms)).get(start..start + PIECE).unwrap_or(&[])
     };
     for (start, to) in (0..).step_by(PIECE).zip(to.chunks_mut(PIECE)) {
         let mut sums = [0u128; PIECE];
@@ -80,7 +95,7 @@ fn dot(m: Modulus, from: [Limbs<'_>; 3], job: &Dot, to: &mut [u64]) {
         }
         for k in 0..job.terms {
             let [a, b] = [0, 1].map(|side| piece(side, k, start).as_chunks::<8>().0);
-            let mut ahead = [0, 1].map(|side| Prefetch::new(piece(side, k, start + PIECE)));
+            let mut ahead = [0, 1].map(|side| Prefetch::new(piece(side, k + 1, start)));
             for ((sums, a), b) in sums.as_chunks_mut::<8>().0.iter_mut().zip(a).zip(b) {
                 unroll!(i in 8 => { sums[i] = sums[i].wrapping_add(u128::from(a[i]) * u128::from(b[i])) });
                 ahead.iter_mut().for_each(|ahead| ahead.advance(1));
@@ -100,48 +115,46 @@ fn convert(
     scaled: &mut [u64],
 ) {
     let terms = how.sources().len() + 1;
-    let scaled = &mut scaled[..PIECE * terms];
-    scaled.chunks_exact_mut(terms).for_each(|terms| terms[terms.len() - 1] = 1 << 55);
+    let scaled: &mut [[u64; BLOCK]] = cast_slice_mut(&mut scaled[..PIECE * terms]);
+    scaled.chunks_exact_mut(terms).for_each(|block| block[terms - 1] = [1 << 55; BLOCK]);
     for (k, &(prime, factor)) in how.sources().iter().enumerate() {
-        let m = moduli[prime as usize];
-        for (terms, &word) in scaled.chunks_exact_mut(terms).zip(&from.row(first + k)[start..]) {
-            terms[k] = m.scale(word, factor);
-            terms[terms.len() - 1] += m.fraction(terms[k]);
+        let (m, words) = (moduli[prime as usize], from.row(first + k)[start..].as_chunks::<BLOCK>().0);
+        for (block, words) in scaled.chunks_exact_mut(terms).zip(words) {
+            unroll!(i in BLOCK => {
+                block[k][i] = m.scale(words[i], factor);
+                block[terms - 1][i] += m.fraction(block[k][i]);
+            });
         }
     }
-    scaled.chunks_exact_mut(terms).for_each(|terms| terms[terms.len() - 1] >>= 56);
+    scaled.chunks_exact_mut(terms).for_each(|block| block[terms - 1] = block[terms - 1].map(|sum| sum >> 56));
     for ((prime, weights), to) in how.targets().zip(to) {
-        let m = moduli[prime as usize];
-        for (to, terms) in to.iter_mut().zip(scaled.chunks_exact(terms)) {
-            *to = m.reduce_wide(
-                terms
-                    .iter()
-                    .zip(weights)
-                    .fold(0, |sum, (&a, &b)| sum.wrapping_add(u128::from(a) * u128::from(b))),
-            );
+        let m = &moduli[prime as usize];
+        for (to, block) in to.as_chunks_mut::<BLOCK>().0.iter_mut().zip(scaled.chunks_exact(terms)) {
+            let mut sums = [0u128; BLOCK];
+            for (words, &weight) in block.iter().zip(weights) {
+                unroll!(i in BLOCK => { sums[i] += u128::from(words[i]) * u128::from(weight) });
+            }
+            unroll!(i in BLOCK => { to[i] = m.reduce_wide(sums[i]) });
         }
     }
 }
 
 impl Cpu {
-    /// Calls `each` on every job and its target row. The rows grow from job to job.
+    /// Calls `each` on every job and its target row. `target` gives that row, which grows from job to job, and the prime.
+    /// Jobs of one prime run together, since they read the same twiddles or digits.
     fn for_each_job<J: Sync>(
         &self,
         jobs: &[J],
-        row: fn(&J) -> u32,
+        target: fn(&J) -> (u32, u32),
         to: &mut Rows,
         each: impl Fn(&J, &mut [u64]) + Sync,
     ) -> Result<()> {
-        let (size, first) = (to.width() / 2, jobs.first().map_or(0, row));
-        let rows = first as usize..jobs.last().map_or(0, |job| row(job) as usize + 1);
-        let limbs = cast_slice_mut(words_mut(to)?)[rows.start * size..rows.end * size]
-            .par_chunks_mut(size)
-            .enumerate();
-        self.workers.for_each(limbs, |(i, limb)| {
-            if let Ok(job) = jobs.binary_search_by_key(&(first + i as u32), row) {
-                each(&jobs[job], limb);
-            }
-        })
+        let size = to.width() / 2;
+        let mut limbs = (0..).zip(cast_slice_mut(words_mut(to)?).chunks_mut(size));
+        let with_limb = |job| Some((job, limbs.find(|limb| limb.0 == target(job).0)?.1));
+        let mut work: Vec<_> = jobs.iter().filter_map(with_limb).collect();
+        work.sort_by_key(|work| target(work.0).1);
+        self.workers.for_each(work.into_par_iter(), |(job, limb)| each(job, limb))
     }
 }
 
@@ -166,14 +179,15 @@ impl Rns for Cpu {
             (ring.storage::<Vec<Ntt>>()?, from.map(Limbs::of).transpose()?, ring.moduli());
         self.for_each_job(
             jobs,
-            |job| job.to,
+            |job| (job.to, job.prime),
             to,
             |job, limb| {
-                if let Some(from) = from {
-                    limb.copy_from_slice(from.row(job.from as usize));
-                }
+                let from = from.map(|from| from.row(job.from as usize));
                 if job.from_prime != job.prime {
-                    self.level.run(Lift(&moduli[job.from_prime as usize], &moduli[job.prime as usize], limb));
+                    let primes = [job.from_prime, job.prime].map(|prime| moduli[prime as usize]);
+                    self.level.run(Lift { primes, from, to: limb });
+                } else if let Some(from) = from {
+                    limb.copy_from_slice(from);
                 }
                 tables[job.prime as usize].run(inverse, limb);
             },
@@ -192,7 +206,7 @@ impl Rns for Cpu {
         let from = [from[0].map(Limbs::of).transpose()?, from[1].map(Limbs::of).transpose()?];
         self.for_each_job(
             jobs,
-            |job| job.to,
+            |job| (job.to, job.prime),
             to,
             |job, limb| linear(ring.moduli()[job.prime as usize], from, galois, job, limb),
         )
@@ -203,7 +217,7 @@ impl Rns for Cpu {
         let from = [Limbs::of(from[0])?, Limbs::of(from[1])?, Limbs::of(from[2])?];
         self.for_each_job(
             jobs,
-            |job| job.to,
+            |job| (job.to, job.prime),
             to,
             |job, limb| dot(ring.moduli()[job.prime as usize], from, job, limb),
         )

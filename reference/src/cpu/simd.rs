@@ -120,12 +120,26 @@ pub(super) trait Kernel {
 /// A level whose vectors hold `L` doubles.
 pub(super) trait Lanes<const L: usize>: Simd {
     fn transpose(self, rows: [Self::f64s; L]) -> [Self::f64s; L];
+    /// The products of the words' low halves, which are signed.
+    fn mul_halves(self, a: Self::u64s, b: Self::u64s) -> Self::u64s;
+    /// Each word's high half.
+    fn high_halves(self, a: Self::u64s) -> Self::u64s;
 }
 
 impl Lanes<1> for Scalar {
     #[inline(always)]
     fn transpose(self, rows: [f64; 1]) -> [f64; 1] {
         rows
+    }
+
+    #[inline(always)]
+    fn mul_halves(self, a: u64, b: u64) -> u64 {
+        (i64::from(a as i32) * i64::from(b as i32)) as u64
+    }
+
+    #[inline(always)]
+    fn high_halves(self, a: u64) -> u64 {
+        a >> 32
     }
 }
 
@@ -136,6 +150,43 @@ impl Lanes<2> for pulp::aarch64::Neon {
         let [a, b, c, d]: [f64; 4] = bytemuck::cast(rows);
         bytemuck::cast([a, c, b, d])
     }
+
+    #[inline(always)]
+    fn mul_halves(self, a: Self::u64s, b: Self::u64s) -> Self::u64s {
+        let [a, b]: [[u64; 2]; 2] = bytemuck::cast([a, b]);
+        bytemuck::cast([Scalar.mul_halves(a[0], b[0]), Scalar.mul_halves(a[1], b[1])])
+    }
+
+    #[inline(always)]
+    fn high_halves(self, a: Self::u64s) -> Self::u64s {
+        bytemuck::cast(bytemuck::cast::<_, [u64; 2]>(a).map(|word| word >> 32))
+    }
+}
+
+/// The instruction itself. Where one factor is the same throughout a loop, LLVM makes three products of the intrinsic.
+#[cfg(target_arch = "x86_64")]
+macro_rules! mul_halves {
+    ($feature:literal, $vector:ident, $class:ident) => {
+        #[inline(always)]
+        fn mul_halves(self, a: Self::u64s, b: Self::u64s) -> Self::u64s {
+            use std::arch::{asm, x86_64::$vector};
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn product(a: $vector, b: $vector) -> $vector {
+                let c;
+                // SAFETY: it reads two registers, and writes a third.
+                unsafe {
+                    asm!(
+                        "vpmuldq {}, {}, {}", lateout($class) c, in($class) a, in($class) b,
+                        options(pure, nomem, nostack, preserves_flags),
+                    );
+                }
+                c
+            }
+            // SAFETY: this level exists only on a processor with that feature.
+            bytemuck::cast(unsafe { product(bytemuck::cast(a), bytemuck::cast(b)) })
+        }
+    };
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -152,6 +203,13 @@ impl Lanes<4> for pulp::x86::V3 {
             avx._mm256_permute2f128_pd::<0x31>(ab_even, cd_even),
             avx._mm256_permute2f128_pd::<0x31>(ab_odd, cd_odd),
         ])
+    }
+
+    mul_halves!("avx2", __m256i, ymm_reg);
+
+    #[inline(always)]
+    fn high_halves(self, a: Self::u64s) -> Self::u64s {
+        bytemuck::cast(self.avx2._mm256_srli_epi64::<32>(bytemuck::cast(a)))
     }
 }
 
@@ -174,6 +232,13 @@ impl Lanes<8> for pulp::x86::V4 {
             });
         });
         bytemuck::cast(rows)
+    }
+
+    mul_halves!("avx512f", __m512i, zmm_reg);
+
+    #[inline(always)]
+    fn high_halves(self, a: Self::u64s) -> Self::u64s {
+        bytemuck::cast(self.avx512f._mm512_srli_epi64::<32>(bytemuck::cast(a)))
     }
 }
 

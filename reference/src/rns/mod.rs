@@ -11,7 +11,6 @@ use std::any::Any;
 
 use bytemuck::{Pod, Zeroable};
 
-pub(crate) use modulus::under;
 pub use modulus::{Factor, MAX_BITS, Modulus, is_prime};
 
 use crate::backend::foreign;

@@ -35,7 +35,7 @@ fn mul_high(a: u64, b: u64) -> u64 {
 
 /// `x - bound` if that is not negative, or else `x`.
 #[inline(always)]
-pub(crate) fn under(x: u64, bound: u64) -> u64 {
+fn under(x: u64, bound: u64) -> u64 {
     x.min(x.wrapping_sub(bound))
 }
 
@@ -57,7 +57,7 @@ impl Modulus {
 
     /// `x * w`, in `[0, 2q)`, for any `x`.
     #[inline(always)]
-    pub(crate) fn mul_lazy(&self, x: u64, w: Factor) -> u64 {
+    fn mul_lazy(&self, x: u64, w: Factor) -> u64 {
         x.wrapping_mul(w.value).wrapping_sub(mul_high(x, w.quotient).wrapping_mul(self.q))
     }
 

@@ -6,7 +6,6 @@ use bytemuck::{cast, cast_slice_mut};
 
 use super::{Arithmetic, Walk};
 use crate::cpu::simd::Lanes;
-use crate::rns::Factor;
 
 pulp::simd_type!({
     /// AVX-512 with IFMA.
@@ -58,20 +57,11 @@ impl Words {
 impl Arithmetic<8> for Words {
     type Vector = __m512i;
     type Twiddles = [__m512i; 2];
-    type Twiddle = Factor;
+    type Twiddle = [u64; 2];
 
     #[inline(always)]
-    fn splat(self, twiddle: Factor) -> [__m512i; 2] {
-        let [value, quotient]: [u64; 2] = cast(twiddle);
-        [self.all(value), self.all(quotient >> 12)]
-    }
-
-    #[inline(always)]
-    fn gather(self, twiddles: [Factor; 8]) -> [__m512i; 2] {
-        let (f, [low, high]) = (self.simd.avx512f, cast::<_, [__m512i; 2]>(twiddles));
-        let values = f._mm512_permutex2var_epi64(low, cast([0u64, 2, 4, 6, 8, 10, 12, 14]), high);
-        let quotients = f._mm512_permutex2var_epi64(low, cast([1u64, 3, 5, 7, 9, 11, 13, 15]), high);
-        [values, f._mm512_srli_epi64::<12>(quotients)]
+    fn splat(self, [value, quotient]: [u64; 2]) -> [__m512i; 2] {
+        [self.all(value), self.all(quotient)]
     }
 
     #[inline(always)]
@@ -104,12 +94,17 @@ impl Arithmetic<8> for Words {
     }
 }
 
+/// A residue and its quotient.
+pub(super) fn twiddle(q: u64, w: u64) -> [u64; 2] {
+    [w, ((u128::from(w) << 52) / u128::from(q)) as u64]
+}
+
 /// Transforms a limb in place. Only the level of eight lanes has an [`Ifma`], so the wider token is there too.
-pub(super) fn run(simd: Ifma, q: u64, table: &[Factor], inverse: bool, limb: &mut [u64]) {
+pub(super) fn run(simd: Ifma, q: u64, table: &[[u64; 2]], inverse: bool, limb: &mut [u64]) {
     let arithmetic =
         Words { simd, wide: pulp::x86::V4::try_new().expect("IFMA is used only with AVX-512"), q };
     #[target_feature(enable = "avx512f,avx512dq,avx512ifma")]
-    fn compiled<const FORWARD: bool>(arithmetic: Words, table: &[Factor], limb: &mut [u64]) {
+    fn compiled<const FORWARD: bool>(arithmetic: Words, table: &[[u64; 2]], limb: &mut [u64]) {
         Walk::<_, 8, FORWARD> { arithmetic, table }.run(cast_slice_mut(limb));
     }
     // SAFETY: an `Ifma` exists only on a processor with those features.

@@ -1,20 +1,19 @@
 //! The negacyclic number-theoretic transform, written once for three kinds of arithmetic.
 //!
 //! Primes under 2^50 use AVX-512's 52-bit products where there are any, and else exact `fma` products on vectors of
-//! doubles. Larger ones take one word at a time. Integers use Harvey's lazy butterflies ("Faster arithmetic for
-//! number-theoretic transforms").
+//! doubles. Larger ones are multiplied in 32-bit halves, which every vector unit can do.
 
 mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
 
 use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
-use arithmetic::{Arithmetic, Doubles};
-use bytemuck::{cast, cast_slice, cast_slice_mut};
+use arithmetic::{Arithmetic, Doubles, Halves, halves_twiddle};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::fft::descendant;
 use super::simd::{Kernel, Lanes, Level, unroll};
-use crate::rns::{Factor, Modulus, twiddles};
+use crate::rns::{Modulus, twiddles};
 
 /// Bits in the largest prime whose lazy values, under `4q`, fit 52 bits.
 const SMALL_BITS: u32 = 50;
@@ -145,14 +144,21 @@ impl Ntt {
                 None => i,
                 Some(i) => descendant(size / l + i / (l * (l - 1)) * l + i % l, i / l % (l - 1) + 1),
             };
+            let twiddle = |i: usize| {
+                #[cfg(target_arch = "x86_64")]
+                if ifma.is_some() {
+                    return ifma::twiddle(modulus.q, nodes[node(i)]);
+                }
+                halves_twiddle(&modulus, nodes[node(i)])
+            };
             let mut table = AVec::new(CACHELINE_ALIGN);
-            for i in 0..size {
-                if small && ifma.is_none() {
-                    table.push((modulus.centred(nodes[node(i)]) as f64).to_bits());
-                } else {
-                    table.extend_from_slice(&cast::<_, [u64; 2]>(
-                        modulus.factor(nodes[if small { node(i) } else { i }]),
-                    ));
+            if small && ifma.is_none() {
+                (0..size).for_each(|i| table.push((modulus.centred(nodes[node(i)]) as f64).to_bits()));
+            } else {
+                let pairs: Vec<_> = (0..size).map(twiddle).collect();
+                table.extend_from_slice(pairs[..size / l].as_flattened());
+                for lanes in pairs[size / l..].chunks(l) {
+                    (0..2 * l).for_each(|i| table.push(lanes[i % l][i / l]));
                 }
             }
             table.into_boxed_slice()
@@ -202,13 +208,8 @@ impl<const FORWARD: bool> Kernel for Call<'_, FORWARD> {
             };
             Walk::<_, L, FORWARD> { arithmetic, table: cast_slice(table) }.run(cast_slice_mut(self.1));
         } else {
-            words::<FORWARD>(modulus, cast_slice(table), self.1);
+            Walk::<_, L, FORWARD> { arithmetic: Halves::new(s, modulus.q), table: cast_slice(table) }
+                .run(cast_slice_mut(self.1));
         }
     }
-}
-
-/// Not inlined into a vector level, where the compiler would spread these words over vectors that cannot multiply them.
-#[inline(never)]
-fn words<const FORWARD: bool>(arithmetic: Modulus, table: &[Factor], limb: &mut [u64]) {
-    Walk::<_, 1, FORWARD> { arithmetic, table }.run(limb);
 }
