@@ -15,14 +15,14 @@ fn main() -> lockstep_fhe::Result<()> {
     // One level for the matrix, one to map the range, and five for a polynomial of degree 31.
     let client = ClientKey::generate(&Params::builder().depth(7).build()?);
     let server = Evaluator::new(
-        &client.server_key_with_rotations(&client.rotations_for_matrix(3, 4)),
+        &client.server_key_with_rotations(&client.params().rotations_for_matrix(3, 4)),
         &Device::auto()?,
     )?;
     let features = [0.7, -0.4, 0.1, 0.9];
 
     let scores = server.load(&client.encrypt(&features)?)?.matrix_product(&WEIGHTS) + &BIASES;
     let probabilities: Vec<f64> =
-        client.decrypt(&server.compute(scores.approximate(sigmoid, -8.0..=8.0, 31))?)?;
+        client.decrypt(&server.compute(scores.approximate(sigmoid, -8.0..=8.0, 31, BIASES.len()))?)?;
 
     for ((weights, bias), found) in WEIGHTS.iter().zip(BIASES).zip(probabilities) {
         let clear = sigmoid(

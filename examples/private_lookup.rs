@@ -6,8 +6,10 @@ use lockstep_fhe::bfv::{ClientKey, Evaluator, Params};
 fn main() -> lockstep_fhe::Result<()> {
     let table: Vec<u64> = (0..4000).map(|i| (i * i + 7) % 65537).collect();
     let client = ClientKey::generate(&Params::builder().depth(1).slots(table.len()).build()?);
-    let server =
-        Evaluator::new(&client.server_key_with_rotations(&client.rotations_for_sums()), &Device::auto()?)?;
+    let server = Evaluator::new(
+        &client.server_key_with_rotations(&client.params().rotations_for_sums()),
+        &Device::auto()?,
+    )?;
 
     // The query is 1 in the wanted slot, and 0 in every other.
     let index = 1234;

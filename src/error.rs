@@ -30,14 +30,26 @@ pub enum Error {
     /// A BFV or CKKS ciphertext has outgrown its modulus, so it would decrypt to noise.
     #[error("{0}")]
     Exhausted(String),
+    /// A file or a stream is cut short, altered, of another kind, or past a limit.
+    #[error("{0}")]
+    Format(String),
+    /// A file or a stream could not be read or written.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Io {
+        /// The system's reason.
+        kind: std::io::ErrorKind,
+        /// What failed.
+        cause: String,
+    },
     /// The device is missing or has failed.
     #[error("{0}")]
     Device(String),
     /// The host or the device is out of memory.
     #[error("out of memory: {0}")]
     OutOfMemory(String),
-    /// The operating system gave no random bytes when the client key was made.
-    #[error("the keys could not be made, because the operating system gave no random bytes")]
+    /// The operating system gave no random bytes when a key or a ciphertext was made.
+    #[error("a key or a ciphertext could not be made, because the operating system gave no random bytes")]
     NoRandomness,
     /// A progress callback asked to stop.
     #[error("the computation was cancelled by its progress callback")]
@@ -51,6 +63,10 @@ impl Error {
     /// Gives an [`Error::Invalid`] the name of the operation that met it.
     pub(crate) fn within(self, operation: &'static str) -> Self {
         if let Self::Invalid(cause) = self { Self::operand(operation, cause) } else { self }
+    }
+
+    pub(crate) fn io(what: &str, error: &std::io::Error) -> Self {
+        Self::Io { kind: error.kind(), cause: format!("{what}: {error}") }
     }
 
     pub(crate) fn operand(operation: &'static str, cause: impl Into<String>) -> Self {

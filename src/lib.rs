@@ -16,7 +16,7 @@
 //!
 //! [`tfhe`] has integers with all of Rust's operations. [`bfv`] and [`ckks`] add and multiply thousands of integers or
 //! reals at once.
-//! [`Device`] chooses where they are computed. [`f128`](mod@f128) has
+//! [`Device`] chooses where they are computed, and [`Stored`] takes keys and ciphertexts to files and back. [`f128`](mod@f128) has
 //! double-double numbers and their FFT, and [`rns`] polynomials in residue form, for people who build schemes.
 
 #![forbid(unsafe_code)]
@@ -26,7 +26,9 @@ pub mod ckks;
 mod device;
 mod error;
 pub mod f128;
+mod file;
 mod limbs;
+mod memory;
 mod random;
 pub mod rlwe;
 pub mod rns;
@@ -35,6 +37,7 @@ pub mod tfhe;
 
 pub use device::Device;
 pub use error::{Error, Result};
+pub use file::Stored;
 
 /// What the command line, the tests and the fuzzers share with the library. It is no part of the
 /// library's interface, and may change in any release.
@@ -43,6 +46,8 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
+    pub use crate::file::{Staged, check_target, inspect, open_either, open_with};
+    pub use crate::rlwe::keys::residues;
     pub use crate::selftest::{
         Check, FourierSample, RnsSample, Sample, known_answer, known_f128_answer, selftest,
     };

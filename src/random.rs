@@ -1,8 +1,12 @@
 //! Seeds, and the ChaCha20 streams that secrets, masks and noise are drawn from.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use chacha20::ChaCha20Rng;
 use chacha20::rand_core::{Rng, SeedableRng};
 use zeroize::Zeroizing;
+
+use crate::{Error, Result};
 
 /// 256 bits from which streams and further seeds grow. It is wiped on drop.
 pub(crate) struct Seed(Zeroizing<[u8; 32]>);
@@ -12,6 +16,16 @@ impl Seed {
     pub fn from_os() -> Option<Self> {
         let mut seed = Self(Zeroizing::default());
         getrandom::fill(&mut seed.0[..]).ok().map(|()| seed)
+    }
+
+    /// A seed that is no secret, such as that of some masks.
+    pub fn public(bytes: &[u8; 32]) -> Self {
+        Self(Zeroizing::new(*bytes))
+    }
+
+    /// The seed that a key's other parts grow from. It is a hash of the secret, so a key's file needs to hold nothing else.
+    pub fn of_secret(parts: &[&[u8]]) -> Self {
+        Self(Zeroizing::default()).derive("secret", parts)
     }
 
     /// A guessable seed.
@@ -37,6 +51,26 @@ impl Seed {
         let mut generator = ChaCha20Rng::from_seed(*self.0);
         generator.set_stream(number as u64);
         Stream(generator)
+    }
+}
+
+/// Gives a key's encryptions their seeds.
+pub(crate) struct Freshness {
+    /// Whether the operating system's randomness is left out, so that a run can be repeated.
+    repeatable: bool,
+    count: AtomicU64,
+}
+
+impl Freshness {
+    pub fn new(repeatable: bool) -> Self {
+        Self { repeatable, count: AtomicU64::new(0) }
+    }
+
+    /// A seed that has not been used before, in this process or in another with the same key.
+    pub fn next(&self, key: &Seed) -> Result<Seed> {
+        let count = self.count.fetch_add(1, Ordering::Relaxed).to_le_bytes();
+        let fresh = if self.repeatable { Some(Seed::from_number(0)) } else { Seed::from_os() };
+        Ok(key.derive("encryption", &[&count, fresh.ok_or(Error::NoRandomness)?.bytes()]))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockstep_fhe::rlwe::{ClientKey, Evaluator, Fhe, Number, Scheme};
-use lockstep_fhe::unstable::device_on;
+use lockstep_fhe::unstable::{device_on, residues};
 use lockstep_fhe::{bfv, ckks};
 use lockstep_reference::cpu::{Cpu, Level};
 use serde_json::{Value, json};
@@ -82,8 +82,8 @@ impl<S: Scheme> Pair<S> {
         let ours =
             self.server.compute(apply(operation, &self.server.load(&x)?, &self.server.load(&y)?, b))?;
         let request =
-            json!({ "operation": operation, "a": x.residues(), "b": y.residues(), "clear": Value::from(b) });
-        Ok(self.ask(request)? == json!(ours.residues()))
+            json!({ "operation": operation, "a": residues(&x), "b": residues(&y), "clear": Value::from(b) });
+        Ok(self.ask(request)? == json!(residues(&ours)))
     }
 }
 

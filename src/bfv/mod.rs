@@ -58,6 +58,7 @@ impl ClientKey {
     /// The bits by which a ciphertext's noise may still grow. At 0 it no longer decrypts. The budget tells something about
     /// the key, so do not share it.
     pub fn noise_budget(&self, ciphertext: &Ciphertext) -> Result<u32> {
-        Ok(self.params.noise_budget(&self.phase(ciphertext)?.0))
+        let phase = self.phase(ciphertext)?;
+        Ok(if ciphertext.gain.is_spent(&self.params) { 0 } else { self.params.noise_budget(&phase.0) })
     }
 }

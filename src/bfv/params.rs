@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lockstep_reference::rns::is_prime;
 
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_bits};
+use crate::rlwe::linear_algebra::{rotations_for_matrix, rotations_for_sums};
 use crate::{Error, Result};
 
 /// The most bits in a plaintext modulus.
@@ -26,7 +27,7 @@ impl Params {
     /// Takes the ring's size, and the bits in each prime of the ciphertext modulus Q and of the key-switching modulus P.
     /// Keys are switched on as many primes of Q at a time as P has.
     pub fn from_bits(size: usize, q_bits: &[u32], p_bits: &[u32], plain_modulus: u64) -> Result<Self> {
-        Self::new(&Layout { size, q_bits, p_bits, secure: true }, plain_modulus)
+        Self::new(&Layout::new(size, q_bits, p_bits, true), plain_modulus)
     }
 
     /// [`from_bits`](Self::from_bits), however little security the sizes give.
@@ -36,10 +37,10 @@ impl Params {
         p_bits: &[u32],
         plain_modulus: u64,
     ) -> Result<Self> {
-        Self::new(&Layout { size, q_bits, p_bits, secure: false }, plain_modulus)
+        Self::new(&Layout::new(size, q_bits, p_bits, false), plain_modulus)
     }
 
-    fn new(layout: &Layout<'_>, t: u64) -> Result<Self> {
+    pub(super) fn new(layout: &Layout<'_>, t: u64) -> Result<Self> {
         layout.check()?;
         check_batching(layout.size, t)?;
         let (q_bits, t_bits) = (layout.q_bits.iter().sum::<u32>(), t.ilog2() + 1);
@@ -51,7 +52,7 @@ impl Params {
         }
         // A product, scaled by t/Q, must fit the spare primes.
         let spare = (q_bits + t_bits + layout.size.ilog2() + 2).div_ceil(PRIME_BITS) as usize;
-        Ok(Self { chain: Arc::new(Chain::new(layout, spare, Some(t))?), plain_modulus: t })
+        Ok(Self { chain: Chain::new(layout, spare, Some(t))?, plain_modulus: t })
     }
 
     /// How many values a ciphertext holds, in two rows.
@@ -67,6 +68,16 @@ impl Params {
     /// The primes of Q.
     pub fn primes(&self) -> Vec<u64> {
         self.chain.primes(self.chain.limbs)
+    }
+
+    /// The steps that [`sum_slots`](super::Fhe::sum_slots) and [`dot`](super::Fhe::dot) rotate by.
+    pub fn rotations_for_sums(&self) -> Vec<isize> {
+        rotations_for_sums(&self.chain)
+    }
+
+    /// The steps that [`matrix_product`](super::Fhe::matrix_product) rotates by, for a matrix of this shape.
+    pub fn rotations_for_matrix(&self, rows: usize, columns: usize) -> Vec<isize> {
+        rotations_for_matrix(&self.chain, rows, columns)
     }
 }
 

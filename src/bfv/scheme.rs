@@ -6,9 +6,11 @@
 use lockstep_reference::rns::Modulus;
 
 use super::Params;
+use crate::file::{Family, malformed};
 use crate::limbs::{Basis, Poly, Term, minus_one, scaled_plaintext};
+use crate::memory::Words;
 use crate::rlwe;
-use crate::rlwe::chain::{Chain, Words};
+use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;
 use crate::rlwe::sealed::{self, Purpose};
 use crate::rlwe::server::Server;
@@ -72,8 +74,7 @@ impl Params {
     /// The noise is r/Q. Decryption trusts it up to a quarter, since noise that has wrapped would pass that somewhere.
     pub(super) fn noise_budget(&self, phase: &[u64]) -> u32 {
         const STRIDE: u32 = 32;
-        let all_bits: u32 =
-            self.chain.primes(phase.len() / self.chain.size).iter().map(|q| q.ilog2() + 1).sum();
+        let all_bits: u32 = self.chain.bits(phase.len() / self.chain.size).sum();
         let budget = |shift: u32| {
             let largest =
                 self.remainders(phase, shift).fold(1, |all, (_, fraction)| all | fraction.unsigned_abs());
@@ -89,13 +90,35 @@ impl rlwe::Scheme for Params {}
 impl sealed::Scheme for Params {
     type Slot = i128;
     const ROWS: usize = 2;
+    const FAMILY: Family = Family::Bfv;
 
     fn chain(&self) -> &Chain {
         &self.chain
     }
 
-    fn encode(&self, values: &[i128], limbs: usize, purpose: Purpose) -> Result<Vec<u64>> {
-        let mut words = Words::zeros(self.chain.size);
+    fn settings(&self) -> Vec<u64> {
+        vec![self.plain_modulus()]
+    }
+
+    fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self> {
+        let &[t] = settings else { return malformed("BFV has one setting") };
+        Self::new(layout, t)
+    }
+
+    /// Rounding leaves noise of about 2√N at most, which should take little of what decryption allows.
+    fn last_level(&self) -> usize {
+        let needed = self.plain_modulus().ilog2() + self.chain.size.ilog2() / 2 + 10;
+        (1..self.chain.limbs)
+            .find(|&limbs| self.chain.bits(limbs).sum::<u32>() >= needed)
+            .unwrap_or(self.chain.limbs)
+    }
+
+    fn exact_modulus(&self) -> Option<u64> {
+        Some(self.plain_modulus())
+    }
+
+    fn to_coefficients(&self, values: &[i128], limbs: usize, purpose: Purpose) -> Result<Vec<u64>> {
+        let mut words = Words::zeros(self.chain.size)?;
         self.slot_words().zip(values).for_each(|(word, &value)| words.0[word] = self.residue(value));
         self.chain.ntt(self.chain.moduli.len() - 1).run(true, &mut words.0);
         Ok(self.lift(&words.0, limbs, purpose))
@@ -110,14 +133,14 @@ impl sealed::Scheme for Params {
     }
 
     /// round(t·x/Q) is (t·x − r)/Q, and so −r/Q modulo t.
-    fn decode(&self, phase: &[u64]) -> Result<Vec<i128>> {
-        let (t, mut words, mut largest) = (self.plain(), Words::zeros(self.chain.size), 0);
+    fn to_slots(&self, phase: &[u64], spent: bool) -> Result<Vec<i128>> {
+        let (t, mut words, mut largest) = (self.plain(), Words::zeros(self.chain.size)?, 0);
         let factor =
             t.factor(t.sub(0, t.inverse(t.product(self.chain.primes(phase.len() / self.chain.size)))));
         for (word, (remainder, fraction)) in words.0.iter_mut().zip(self.remainders(phase, 0)) {
             (*word, largest) = (t.scale(remainder, factor), largest | fraction.unsigned_abs());
         }
-        if largest >> (POINT - 2) != 0 {
+        if spent || largest >> (POINT - 2) != 0 {
             return Err(Error::Exhausted(
                 "the ciphertext's noise budget is used up; build the parameters with more `depth`".into(),
             ));

@@ -10,6 +10,8 @@ use crate::f128::F128;
 use crate::limbs::Poly;
 
 const MAX_DEGREE: usize = 4095;
+/// The least that the inverse of a range's radius may be at the scale, so that rounding moves the range only a little.
+const LEAST_FACTOR: f64 = 65536.0;
 
 /// The coefficients of the series that equals `f` at the Chebyshev points of [-1, 1].
 fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<Complex64> {
@@ -28,24 +30,33 @@ fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<Complex64> {
 }
 
 impl Fhe {
-    /// `f` at each slot, by the polynomial of this degree that meets it at the range's Chebyshev points. Outside the range
-    /// the result grows very fast, and can spoil every slot.
+    /// `f` at each of the first `used` slots, by the polynomial of this degree that meets it at the range's Chebyshev points.
+    /// Outside the range the result grows very fast, and can spoil every slot. The other slots must hold zero, as they do
+    /// after `encrypt`, and get the value at the middle of the range.
     ///
-    /// It takes a depth of ⌈log2(degree + 1)⌉, and one more unless the range is -1 to 1.
+    /// It takes a depth of ⌈log2(degree + 1)⌉, and one more unless the range has a length of 2.
     #[must_use]
     pub fn approximate(
         &self,
         mut f: impl FnMut(f64) -> f64,
         range: RangeInclusive<f64>,
         degree: usize,
+        used: usize,
     ) -> Self {
-        let (middle, radius) = (range.start().midpoint(*range.end()), (range.end() - range.start()) / 2.0);
-        if !(radius > 0.0 && radius.is_finite()) || degree > MAX_DEGREE {
+        let (params, middle) = (&self.server.params, range.start().midpoint(*range.end()));
+        let (radius, scale) =
+            ((range.end() - range.start()) / 2.0, params.scales[self.limbs().unwrap_or(1) - 1]);
+        let (widest, slots) = (scale / LEAST_FACTOR, params.slots());
+        if !(radius > 0.0 && radius <= widest) || degree > MAX_DEGREE || used > slots {
             let cause = format!(
-                "needs a finite range that is not empty and a degree up to {MAX_DEGREE}, not {range:?} and {degree}"
+                "needs a finite range that is not empty and at most {:.1e} long, a degree up to {MAX_DEGREE} and up to \
+                 {slots} slots, not {range:?}, {degree} and {used}",
+                2.0 * widest
             );
             return self.apply("approximate", |_, _| Err::<Poly, _>(Error::Invalid(cause)));
         }
+        // The fit is for the factor that the product will really use, which is rounded at the scale.
+        let factor = if radius <= 1.0 { 1.0 / radius } else { (scale / radius).round() / scale };
         // T(m + j) is 2 T(m) T(j) − T(m − j).
         let split = |low: &mut [Complex64], high: &mut [Complex64]| {
             for (low, high) in low.iter_mut().rev().zip(&mut high[1..]) {
@@ -53,7 +64,8 @@ impl Fhe {
                 *high *= 2.0;
             }
         };
-        let coefficients = fit(|x| f(middle + radius * x), degree);
-        ((self - middle) * (1.0 / radius)).by_halves(coefficients, &|term| term * term * 2.0 - 1.0, &split)
+        let coefficients = fit(|x| f(middle + x / factor), degree);
+        let centred = if used == slots || middle == 0.0 { self - middle } else { self - &vec![middle; used] };
+        (centred * factor).by_halves(coefficients, &|term| term * term * 2.0 - 1.0, &split)
     }
 }

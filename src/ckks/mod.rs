@@ -13,8 +13,8 @@
 //! # Ok::<(), lockstep_fhe::Error>(())
 //! ```
 //!
-//! Every product takes one level of the depth, except one with a whole scalar. A result with no level left must stay under
-//! about 2^(58 − `scale_bits`) in magnitude. Past that, decryption is usually an error, but it can be wrong instead.
+//! Every product takes one level of the depth, except one with a whole scalar. Results must stay under 2 to the power of
+//! [`Builder::magnitude_bits`].
 //!
 //! **Never share a raw decryption** with anyone who has its ciphertext: its noise gives the key away (Li and Micciancio, "On
 //! the security of homomorphic encryption on approximate numbers"). Use [`ClientKey::decrypt_with_flooding`].
@@ -54,8 +54,8 @@ impl Fhe {
 impl ClientKey {
     /// Decrypts, and adds fresh Gaussian noise of this standard deviation to both parts of every slot.
     ///
-    /// For s bits of statistical security over q shared decryptions, it should be about 2^(s/2) · √(24q) times the largest
-    /// error that the computation can have (Li, Micciancio, Schultz and Sorrell, "Securing approximate homomorphic encryption
+    /// For s bits of statistical security over q shared decryptions, it should be about 2^(s/2) · √(24 · q · slots) times the
+    /// largest error that the computation can leave in a slot (Li, Micciancio, Schultz and Sorrell, "Securing approximate homomorphic encryption
     /// using differential privacy").
     pub fn decrypt_with_flooding<T: Number<Params>>(
         &self,
@@ -74,6 +74,9 @@ impl ClientKey {
                 slot + Complex64::new(stream.gaussian(), stream.gaussian()) * deviation,
             )
         };
-        self.decrypt(ciphertext)?.into_iter().map(flood).collect()
+        let mut raw = self.decrypt(ciphertext)?;
+        let flooded = raw.iter().copied().map(flood).collect();
+        encoder::wipe(&mut raw);
+        flooded
     }
 }

@@ -4,48 +4,78 @@ use std::sync::Arc;
 
 use super::encoder::Encoder;
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_bits};
+use crate::rlwe::linear_algebra::{rotations_for_matrix, rotations_for_sums};
 use crate::{Error, Result};
 
 /// A ring, its primes, and a scale. Unless they come from an `insecure` method, they give 128-bit security.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Params {
     pub(super) chain: Arc<Chain>,
-    pub(super) encoder: Arc<Encoder>,
+    pub(super) encoder: &'static Encoder,
     /// The scale of every value with `i + 1` limbs. Each is the next one's square over its last prime, so a rescaled product
     /// has its level's scale too. They are chosen from the bottom up, where a prime's deviation shrinks and does not grow.
     pub(super) scales: Arc<[f64]>,
+    pub(super) scale_bits: u32,
+    /// The primes that no rescaling takes. If there are several, they hold [`GUARD_BITS`] too.
+    pub(super) base: usize,
+}
+
+/// The top bits of a modulus that values must leave empty. A coefficient that has wrapped round is seen, unless it lands
+/// under them again.
+pub(super) const GUARD_BITS: u32 = 20;
+/// How far the size of a level's prime may be from the scale's. Further off, changing levels would cost precision.
+const STRAY_BITS: u32 = 3;
+
+impl std::fmt::Debug for Params {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Params");
+        fields
+            .field("ring", &self.chain)
+            .field("scale_bits", &self.scale_bits)
+            .field("depth", &self.depth())
+            .finish()
+    }
 }
 
 impl Params {
     /// Chooses parameters from what they must do.
     pub fn builder() -> Builder {
-        Builder { depth: 1, scale_bits: 40, slots: 0 }
+        Builder { depth: 1, scale_bits: 40, magnitude_bits: 20, slots: 0 }
     }
 
     /// Takes the ring's size, and the bits in each prime of the ciphertext modulus Q and of the key-switching modulus P. The
-    /// primes of Q after the first should be as large as the scale; each gives one level of depth. Keys are switched on as
+    /// primes of Q after the first must be about as large as the scale; each gives one level of depth. Keys are switched on as
     /// many primes of Q at a time as P has.
+    ///
+    /// A value with no level left must stay under a quarter of the first prime over the scale. Past that it can decrypt
+    /// wrongly with no error, above all if it is a sum of slots. The [`builder`](Self::builder) guards against that.
     pub fn from_bits(size: usize, q_bits: &[u32], p_bits: &[u32], scale_bits: u32) -> Result<Self> {
-        Self::new(&Layout { size, q_bits, p_bits, secure: true }, scale_bits)
+        Self::new(&Layout::new(size, q_bits, p_bits, true), scale_bits, 1)
     }
 
     /// [`from_bits`](Self::from_bits), however little security the sizes give.
     pub fn insecure_from_bits(size: usize, q_bits: &[u32], p_bits: &[u32], scale_bits: u32) -> Result<Self> {
-        Self::new(&Layout { size, q_bits, p_bits, secure: false }, scale_bits)
+        Self::new(&Layout::new(size, q_bits, p_bits, false), scale_bits, 1)
     }
 
-    fn new(layout: &Layout<'_>, scale_bits: u32) -> Result<Self> {
+    pub(super) fn new(layout: &Layout<'_>, scale_bits: u32, base: usize) -> Result<Self> {
         let chain = Chain::new(layout, 0, None)?;
-        if !(20..=layout.q_bits[0] - 3).contains(&scale_bits) {
+        let (first, later) = layout.q_bits.split_at_checked(base).unwrap_or_default();
+        if !(20..=first.iter().sum::<u32>().min(PRIME_BITS).saturating_sub(3)).contains(&scale_bits) {
             return Err(Error::Invalid(format!(
                 "the scale has {scale_bits} bits; use at least 20, and 3 fewer than the first prime has"
             )));
         }
-        let mut scales = vec![(1u64 << scale_bits) as f64];
-        for q in &chain.primes(chain.limbs)[1..] {
+        if let Some(bits) = later.iter().find(|bits| bits.abs_diff(scale_bits) > STRAY_BITS) {
+            return Err(Error::Invalid(format!(
+                "a prime of {bits} bits cannot rescale a scale of {scale_bits}; after the first, use primes of {scale_bits} bits"
+            )));
+        }
+        let mut scales = vec![(1u64 << scale_bits) as f64; base];
+        for q in &chain.primes(chain.limbs)[base..] {
             scales.push((scales[scales.len() - 1] * *q as f64).sqrt());
         }
-        Ok(Self { encoder: Arc::new(Encoder::default()), chain: Arc::new(chain), scales: scales.into() })
+        Ok(Self { encoder: Encoder::of_size(chain.size), chain, scales: scales.into(), scale_bits, base })
     }
 
     /// How many values a ciphertext holds.
@@ -55,12 +85,22 @@ impl Params {
 
     /// The longest chain of products.
     pub fn depth(&self) -> usize {
-        self.chain.limbs - 1
+        self.chain.limbs - self.base
     }
 
     /// The primes of Q.
     pub fn primes(&self) -> Vec<u64> {
         self.chain.primes(self.chain.limbs)
+    }
+
+    /// The steps that [`sum_slots`](super::Fhe::sum_slots) and [`dot`](super::Fhe::dot) rotate by.
+    pub fn rotations_for_sums(&self) -> Vec<isize> {
+        rotations_for_sums(&self.chain)
+    }
+
+    /// The steps that [`matrix_product`](super::Fhe::matrix_product) rotates by, for a matrix of this shape.
+    pub fn rotations_for_matrix(&self, rows: usize, columns: usize) -> Vec<isize> {
+        rotations_for_matrix(&self.chain, rows, columns)
     }
 }
 
@@ -70,6 +110,7 @@ impl Params {
 pub struct Builder {
     depth: usize,
     scale_bits: u32,
+    magnitude_bits: u32,
     slots: usize,
 }
 
@@ -84,6 +125,12 @@ impl Builder {
         Self { scale_bits, ..self }
     }
 
+    /// Results may be as large as 2 to this power, up to 200. The default is 20. One that is larger still is refused when it
+    /// is decrypted, but for a chance of about one in a million.
+    pub fn magnitude_bits(self, magnitude_bits: u32) -> Self {
+        Self { magnitude_bits, ..self }
+    }
+
     /// The fewest slots.
     pub fn slots(self, slots: usize) -> Self {
         Self { slots, ..self }
@@ -91,20 +138,25 @@ impl Builder {
 
     /// The parameters, or why no ring holds them.
     pub fn build(self) -> Result<Params> {
-        let Self { depth, scale_bits, slots } = self;
-        if !(20..=PRIME_BITS - 3).contains(&scale_bits) {
+        let Self { depth, scale_bits, magnitude_bits, slots } = self;
+        if !(20..=PRIME_BITS - 3).contains(&scale_bits) || magnitude_bits > 200 {
             return Err(Error::Invalid(format!(
-                "the scale has {scale_bits} bits; use 20 to {}",
+                "the scale has {scale_bits} bits and the magnitude {magnitude_bits}; use 20 to {}, and up to 200",
                 PRIME_BITS - 3
             )));
         }
-        let deepest = (((secure_bits(1 << 17) - 2 * PRIME_BITS) / scale_bits) as usize).min(59);
-        let q_bits = [vec![PRIME_BITS], vec![scale_bits; depth.min(deepest)]].concat();
+        let base_bits = scale_bits + magnitude_bits + GUARD_BITS + 2;
+        let base = base_bits.div_ceil(PRIME_BITS).max(2) as usize;
+        let mut q_bits = vec![base_bits.div_ceil(base as u32).max(30); base];
+        let room = secure_bits(1 << 17) - PRIME_BITS - q_bits.iter().sum::<u32>();
+        let deepest = ((room / scale_bits) as usize).min(60 - base);
+        q_bits.resize(base + depth.min(deepest), scale_bits);
         let special = |size: usize| {
-            special_bits(q_bits.len(), PRIME_BITS, secure_bits(size).saturating_sub(q_bits.iter().sum()))
+            let room = secure_bits(size).saturating_sub(q_bits.iter().sum());
+            special_bits(q_bits.len(), room.clamp(q_bits[0].max(scale_bits), PRIME_BITS), room)
         };
         match sizes().find(|&size| depth <= deepest && size / 2 >= slots && !special(size).is_empty()) {
-            Some(size) => Params::from_bits(size, &q_bits, &special(size), scale_bits),
+            Some(size) => Params::new(&Layout::new(size, &q_bits, &special(size), true), scale_bits, base),
             None => Err(Error::Invalid(format!(
                 "no ring holds a depth of {depth} and {slots} slots at {scale_bits} bits; the most are a depth of {deepest} and 65536 slots"
             ))),

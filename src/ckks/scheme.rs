@@ -2,16 +2,26 @@
 
 use num_complex::Complex64;
 use rayon::prelude::*;
+use zeroize::Zeroizing;
 
 use super::Params;
+use super::params::GUARD_BITS;
+use crate::file::{Family, malformed};
 use crate::limbs::{Poly, Term};
-use crate::rlwe::chain::Chain;
+use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;
 use crate::rlwe::sealed::{self, Purpose};
 use crate::rlwe::server::Server;
 use crate::{Error, Result, rlwe};
 
 impl Params {
+    /// What a decryption's coefficients must stay under. Those of a plaintext must stay under two thirds of it.
+    fn room(&self, limbs: usize) -> f64 {
+        let share = if self.base > 1 { 1.0 / f64::from(1 << GUARD_BITS) } else { 3.0 / 8.0 };
+        self.chain.moduli[..limbs].iter().fold(share, |product, m| product * m.q as f64).min(f64::MAX)
+            / self.scales[limbs - 1]
+    }
+
     /// Coefficients at a level's scale, in each of its limbs.
     fn residues(&self, values: &[Complex64], coefficients: &[f64], limbs: usize) -> Result<Vec<u64>> {
         if let Some(value) = values.iter().find(|value| !(value.re.is_finite() && value.im.is_finite())) {
@@ -21,7 +31,7 @@ impl Params {
             )));
         }
         let (moduli, scale) = (&self.chain.moduli[..limbs], self.scales[limbs - 1]);
-        let largest = moduli.iter().fold(0.25, |product, m| product * m.q as f64).min(f64::MAX) / scale;
+        let largest = self.room(limbs) / 1.5;
         if !coefficients.iter().all(|coefficient| coefficient.abs() < largest) {
             return Err(Error::Invalid(format!(
                 "a value is too large for the modulus, which holds {largest:.2e} at this level"
@@ -33,7 +43,7 @@ impl Params {
 
     fn check_depth(&self, limbs: usize) -> Result<()> {
         let depth = self.depth();
-        if limbs > 1 {
+        if limbs > self.base {
             Ok(())
         } else {
             Err(Error::Invalid(format!(
@@ -47,12 +57,32 @@ impl rlwe::Scheme for Params {}
 impl sealed::Scheme for Params {
     type Slot = Complex64;
     const ROWS: usize = 1;
+    const FAMILY: Family = Family::Ckks;
 
     fn chain(&self) -> &Chain {
         &self.chain
     }
 
-    fn encode(&self, values: &[Complex64], limbs: usize, _: Purpose) -> Result<Vec<u64>> {
+    fn settings(&self) -> Vec<u64> {
+        vec![self.scale_bits.into(), self.base as u64]
+    }
+
+    fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self> {
+        let &[scale_bits @ ..64, base @ ..64] = settings else {
+            return malformed("CKKS has two settings, each under 64");
+        };
+        Self::new(layout, scale_bits as u32, base as usize)
+    }
+
+    fn last_level(&self) -> usize {
+        self.base
+    }
+
+    fn exact_modulus(&self) -> Option<u64> {
+        None
+    }
+
+    fn to_coefficients(&self, values: &[Complex64], limbs: usize, _: Purpose) -> Result<Vec<u64>> {
         self.residues(values, &self.encoder.coefficients(&self.chain, values), limbs)
     }
 
@@ -66,9 +96,9 @@ impl sealed::Scheme for Params {
     }
 
     /// Garner's digits, each nearest to zero, give a coefficient with no big integers and no cancellation.
-    fn decode(&self, phase: &[u64]) -> Result<Vec<Complex64>> {
+    fn to_slots(&self, phase: &[u64], _: bool) -> Result<Vec<Complex64>> {
         let (size, limbs) = (self.chain.size, phase.len() / self.chain.size);
-        let (moduli, mut rest) = (&self.chain.moduli[..limbs], zeroize::Zeroizing::new(phase.to_vec()));
+        let (moduli, mut rest) = (&self.chain.moduli[..limbs], Zeroizing::new(phase.to_vec()));
         for (i, own) in moduli.iter().enumerate() {
             let (digits, later) = rest[i * size..].split_at_mut(size);
             later.par_chunks_mut(size).zip(&moduli[i + 1..]).for_each(|(limb, m)| {
@@ -82,13 +112,11 @@ impl sealed::Scheme for Params {
         let coefficient = |j: usize| {
             (0..limbs).rfold(0.0, |high, i| high * moduli[i].q as f64 + digit(i, j)) / self.scales[limbs - 1]
         };
-        let coefficients: Vec<f64> = (0..size).map(coefficient).collect();
-        let top = moduli[limbs - 1].q as f64 * 3.0 / 8.0;
-        if !(0..size)
-            .fold(true, |fits, j| fits & (digit(limbs - 1, j).abs() < top) & coefficients[j].is_finite())
-        {
+        let (coefficients, room) =
+            (Zeroizing::new((0..size).map(coefficient).collect::<Vec<f64>>()), self.room(limbs));
+        if !coefficients.iter().fold(true, |fits, coefficient| fits & (coefficient.abs() < room)) {
             return Err(Error::Exhausted(
-                "the values have outgrown the ciphertext's modulus; leave a level of `depth` unused".into(),
+                "the values have outgrown the ciphertext's modulus; build the parameters with more `magnitude_bits`".into(),
             ));
         }
         Ok(self.encoder.slots(&self.chain, &coefficients))

@@ -79,10 +79,15 @@ impl Ring {
         self.pool.take(&*self.backend, 2 * self.tables.size(), basis, parts)
     }
 
-    /// Takes canonical residues, by part and then limb.
-    pub fn upload(&self, basis: &[u32], words: &[u64]) -> Result<Poly> {
-        let mut poly = self.alloc(basis, words.len() / (basis.len() * self.tables.size()))?;
-        self.backend.write(&mut poly.rows, 0, cast_slice(words))?;
+    /// Takes canonical residues, by part and then limb, in pieces of whole limbs.
+    pub fn upload(&self, basis: &[u32], pieces: &[&[u64]]) -> Result<Poly> {
+        let rows = |words: &&[u64]| words.len() / self.tables.size();
+        let (mut poly, mut row) =
+            (self.alloc(basis, pieces.iter().map(rows).sum::<usize>() / basis.len())?, 0);
+        for words in pieces {
+            self.backend.write(&mut poly.rows, row, cast_slice(words))?;
+            row += rows(words);
+        }
         Ok(poly)
     }
 

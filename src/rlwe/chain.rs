@@ -1,14 +1,12 @@
 //! A parameter set's ring and primes: their search, their checks, and their transforms on the host.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use aligned_vec::{ABox, avec};
 use lockstep_reference::cpu::{Level, Ntt};
 use lockstep_reference::rns::{
     MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, check_ring, is_prime, reversed,
 };
 use rayon::prelude::*;
-use zeroize::Zeroize;
 
 use crate::{Error, Result};
 
@@ -37,17 +35,23 @@ pub(crate) fn special_bits(limbs: usize, bits: u32, room: u32) -> Vec<u32> {
 }
 
 /// The sizes that a chain is made from.
-pub(crate) struct Layout<'a> {
+pub struct Layout<'a> {
     pub size: usize,
     pub q_bits: &'a [u32],
     pub p_bits: &'a [u32],
     pub secure: bool,
+    /// The primes themselves, if a file has given them.
+    pub primes: &'a [u64],
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    pub fn new(size: usize, q_bits: &'a [u32], p_bits: &'a [u32], secure: bool) -> Self {
+        Self { size, q_bits, p_bits, secure, primes: &[] }
+    }
+
     pub fn check(&self) -> Result<()> {
-        let &Self { size, q_bits, p_bits, secure } = self;
-        check_ring(size, &[])?;
+        let &Self { size, q_bits, p_bits, secure, primes } = self;
+        check_ring(size, primes)?;
         let refuse = |cause: String| Err(Error::Invalid(cause));
         if !(1..MAX_TERMS - 2).contains(&q_bits.len()) || !(1..MAX_TERMS).contains(&p_bits.len()) {
             return refuse(format!(
@@ -82,22 +86,6 @@ impl Layout<'_> {
     }
 }
 
-/// Words on the host, aligned for its transforms and wiped on drop.
-#[derive(Clone)]
-pub(crate) struct Words(pub ABox<[u64]>);
-
-impl Words {
-    pub fn zeros(count: usize) -> Self {
-        Self(avec![0; count].into_boxed_slice())
-    }
-}
-
-impl Drop for Words {
-    fn drop(&mut self) {
-        self.0.iter_mut().zeroize();
-    }
-}
-
 /// A ring and its primes: Q's, then P's, then any that the scheme adds.
 pub struct Chain {
     pub(crate) size: usize,
@@ -111,10 +99,12 @@ pub struct Chain {
 
 impl Chain {
     /// Takes the largest unused prime of each size. `plain` is a prime to put last, after `spare` more of 61 bits.
-    pub(crate) fn new(layout: &Layout<'_>, spare: usize, plain: Option<u64>) -> Result<Self> {
+    pub(crate) fn new(layout: &Layout<'_>, spare: usize, plain: Option<u64>) -> Result<Arc<Self>> {
         layout.check()?;
-        let (step, mut primes) = (2 * layout.size as u64, Vec::new());
-        for &bits in layout.q_bits.iter().chain(layout.p_bits).chain(&vec![MAX_BITS; spare]) {
+        let (step, mut primes) = (2 * layout.size as u64, layout.primes.to_vec());
+        for &bits in
+            layout.q_bits.iter().chain(layout.p_bits).chain(&vec![MAX_BITS; spare]).skip(primes.len())
+        {
             let mut candidates = ((1 << (bits - 1)) / step..(1 << bits) / step).rev().map(|k| k * step + 1);
             primes.push(
                 candidates.find(|&q| !primes.contains(&q) && plain != Some(q) && is_prime(q)).ok_or_else(
@@ -128,14 +118,45 @@ impl Chain {
             );
         }
         primes.extend(plain);
-        Ok(Self {
+        let chain = Self {
             size: layout.size,
             moduli: check_ring(layout.size, &primes)?,
             limbs: layout.q_bits.len(),
             special: layout.p_bits.len(),
             level: Level::detect()?,
             transforms: primes.iter().map(|_| OnceLock::new()).collect(),
+        };
+        Ok(chain.shared())
+    }
+
+    /// Equal chains are one, so that each ciphertext from a file does not build its own tables.
+    fn shared(self) -> Arc<Self> {
+        static ALIVE: Mutex<Vec<Weak<Chain>>> = Mutex::new(Vec::new());
+        let mut alive = ALIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        alive.retain(|chain| chain.strong_count() > 0);
+        let equal = |other: &Arc<Self>| {
+            (other.size, other.limbs, other.special, &other.moduli)
+                == (self.size, self.limbs, self.special, &self.moduli)
+        };
+        alive.iter().filter_map(Weak::upgrade).find(equal).unwrap_or_else(|| {
+            let chain = Arc::new(self);
+            alive.push(Arc::downgrade(&chain));
+            chain
         })
+    }
+
+    /// The bits in each of the first `count` primes.
+    pub(crate) fn bits(&self, count: usize) -> impl Iterator<Item = u32> {
+        self.moduli[..count].iter().map(|m| m.q.ilog2() + 1)
+    }
+
+    /// The digits that key switching cuts Q into.
+    pub(crate) fn digits(&self) -> usize {
+        self.limbs.div_ceil(self.special)
+    }
+
+    pub(crate) fn is_secure(&self) -> bool {
+        self.bits(self.limbs + self.special).sum::<u32>() <= secure_bits(self.size)
     }
 
     /// The first `count` primes.
@@ -150,6 +171,11 @@ impl Chain {
     /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus, on all cores.
     pub(crate) fn for_limbs(&self, words: &mut [u64], each: impl Fn(usize, &Modulus, &mut [u64]) + Sync) {
         words.par_chunks_mut(self.size).enumerate().for_each(|(i, limb)| each(i, &self.moduli[i], limb));
+    }
+
+    /// Transforms every limb of a polynomial in the first primes, or takes it back.
+    pub(crate) fn transform(&self, words: &mut [u64], inverse: bool) {
+        self.for_limbs(words, |i, _, limb| self.ntt(i).run(inverse, limb));
     }
 
     /// For each slot of the first row, its word in a transform. Its conjugate, or the slot below it, is as far from the end.
@@ -178,7 +204,7 @@ impl Chain {
 
 impl std::fmt::Debug for Chain {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let bits: Vec<_> = self.moduli[..self.limbs + self.special].iter().map(|m| m.q.ilog2() + 1).collect();
+        let bits: Vec<_> = self.bits(self.limbs + self.special).collect();
         let (q, p) = bits.split_at(self.limbs);
         f.debug_struct("Ring").field("size", &self.size).field("q_bits", &q).field("p_bits", &p).finish()
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Scheme;
+use super::gain::Gain;
 use super::operators::Side;
 use super::sealed::Purpose;
 use super::server::Server;
@@ -19,6 +20,7 @@ use crate::{Error, Result};
 pub struct Fhe<S> {
     pub(crate) server: Arc<Server<S>>,
     pub(super) poly: Result<Arc<Poly>>,
+    pub(super) gain: Gain,
 }
 
 impl<S> fmt::Debug for Fhe<S> {
@@ -43,8 +45,29 @@ impl<S: Scheme> Fhe<S> {
         name: &'static str,
         operation: impl FnOnce(&Server<S>, &Arc<Poly>) -> Result<P>,
     ) -> Self {
-        let poly = self.poly_of(&self.server).and_then(|poly| operation(&self.server, poly));
-        Self { server: self.server.clone(), poly: poly.map(Into::into).map_err(|error| error.within(name)) }
+        self.apply_with_gain(name, self.gain.clone(), operation)
+    }
+
+    /// [`apply`](Self::apply), for an operation that multiplies the noise.
+    pub(super) fn apply_with_gain<P: Into<Arc<Poly>>>(
+        &self,
+        name: &'static str,
+        gain: Gain,
+        operation: impl FnOnce(&Server<S>, &Arc<Poly>) -> Result<P>,
+    ) -> Self {
+        let poly = self.poly_of(&self.server).and_then(|poly| operation(&self.server, poly)).map(Into::into);
+        let fresh =
+            poly.as_ref().map(|poly| Gain::fresh(&self.server.params, poly.basis.len())).unwrap_or_default();
+        Self {
+            server: self.server.clone(),
+            poly: poly.map_err(|error| error.within(name)),
+            gain: gain.max(fresh),
+        }
+    }
+
+    /// The primes that the value has left.
+    pub(crate) fn limbs(&self) -> Option<usize> {
+        self.poly.as_ref().ok().map(|poly| poly.basis.len())
     }
 
     /// This value and another, at the lower of their levels.
@@ -79,7 +102,9 @@ impl<S: Scheme> Fhe<S> {
     }
 
     pub(super) fn add_side(&self, side: &Side<'_, S>, subtract: bool) -> Self {
-        self.apply(if subtract { "sub" } else { "add" }, |server, a| {
+        let gain =
+            if let Side::Encrypted(other) = side { self.gain.plus(&other.gain) } else { self.gain.clone() };
+        self.apply_with_gain(if subtract { "sub" } else { "add" }, gain, |server, a| {
             let (ring, limbs, sign) = (&server.ring, a.basis.len(), if subtract { minus_one } else { one });
             if let Side::Encrypted(other) = side {
                 let [a, b] = self.aligned(other)?;
@@ -99,15 +124,20 @@ impl<S: Scheme> Fhe<S> {
     }
 
     pub(super) fn mul_side(&self, side: &Side<'_, S>) -> Self {
-        self.apply("mul", |server, a| {
+        let params = &self.server.params;
+        let integer = if let Side::Scalar(value) = side { params.integer(*value) } else { None };
+        let gain = match (side, integer) {
+            (Side::Encrypted(other), _) => (&self.gain).max(&other.gain).after_product(params),
+            (_, Some(integer)) => self.gain.times(integer.unsigned_abs()),
+            _ => self.gain.after_product(params),
+        };
+        self.apply_with_gain("mul", gain, |server, a| {
             let (ring, limbs) = (&server.ring, a.basis.len());
             if let Side::Encrypted(other) = side {
                 let [a, b] = self.aligned(other)?;
                 return S::multiply(server, &a, &b);
             }
-            if let Side::Scalar(value) = side
-                && let Some(integer) = server.params.integer(*value)
-            {
+            if let Some(integer) = integer {
                 return ring.combine(limbs, &[Term(a, &|m| m.reduce_signed(integer))], None, 1);
             }
             let product = match self.constant(side, limbs, Purpose::Product)? {
@@ -136,6 +166,15 @@ impl<S: Scheme> Fhe<S> {
     #[must_use]
     pub fn rotate(&self, step: isize) -> Self {
         self.apply("rotate", |server, a| automorphisms(server, a, None, &server.route(step)?))
+    }
+
+    /// The same values at the last level, which makes a result's file the smallest. It can still be added to and rotated.
+    #[must_use]
+    pub fn compress(&self) -> Self {
+        self.apply("compress", |server, a| match server.params.last_level() {
+            limbs if limbs < a.basis.len() => S::lower(server, a, limbs).map(Arc::new),
+            _ => Ok(a.clone()),
+        })
     }
 
     /// Conjugates the slots, or swaps their rows.

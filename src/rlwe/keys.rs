@@ -1,41 +1,58 @@
-//! The secret and the public key: encryption and decryption.
+//! The secret key and its ciphertexts: encryption and decryption.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use zeroize::Zeroizing;
 
-use super::chain::{Chain, Words};
+use super::gain::Gain;
+use super::pair::{Pair, small};
 use super::sealed::Purpose;
 use super::{Number, Scheme};
-use crate::random::{Seed, Stream};
+use crate::file::KeyId;
+use crate::memory::Words;
+use crate::random::{Freshness, Seed, Stream};
 use crate::{Error, Result};
 
-/// Tells one key set from another. It is public.
-pub(super) type KeyId = [u8; 32];
-
-/// Encrypted slots, on the host.
+/// Encrypted slots, on the host. Clones share their memory.
 #[derive(Clone)]
 pub struct Ciphertext<S> {
+    pub(super) params: S,
     pub(super) key: KeyId,
-    /// The transforms of the body and the mask: the body plus the mask times the secret is the message.
-    pub(super) words: Words,
-    pub(super) scheme: PhantomData<S>,
+    pub(super) pair: Arc<Pair>,
+    pub(crate) gain: Gain,
 }
 
-impl<S> Ciphertext<S> {
-    /// A hash of the ciphertext. Within one release, the same keys, inputs and program give the same on every device.
-    pub fn digest(&self) -> [u8; 32] {
-        blake3::hash(bytemuck::cast_slice(&self.words.0)).into()
+impl<S: Scheme> Ciphertext<S> {
+    pub(super) fn fresh(params: &S, key: KeyId, pair: Pair) -> Self {
+        Self {
+            params: params.clone(),
+            key,
+            pair: Arc::new(pair),
+            gain: Gain::fresh(params, params.chain().limbs),
+        }
     }
 
-    /// The residues of the body and then the mask, as transforms. This is for tests, and may change in any release.
-    #[doc(hidden)]
-    pub fn residues(&self) -> &[u64] {
-        &self.words.0
+    /// Checks that this belongs to some keys.
+    pub(super) fn check(&self, params: &S, key: &KeyId) -> Result<()> {
+        if !std::ptr::eq(self.params.chain(), params.chain()) || self.params.settings() != params.settings() {
+            return Err(Error::Invalid(format!(
+                "the ciphertext has the parameters {:?}, but the key has {params:?}; use the keys that it was encrypted with",
+                self.params
+            )));
+        }
+        if self.key == *key { Ok(()) } else { Err(Error::OtherKeys) }
     }
+
+    /// A hash of the ciphertext. Within one release, the same keys, inputs and program give the same on every device.
+    pub fn digest(&self) -> [u8; 32] {
+        blake3::hash(bytemuck::cast_slice(&self.pair.words.0)).into()
+    }
+}
+
+/// The residues of a ciphertext's body and then its mask, as transforms.
+pub fn residues<S>(ciphertext: &Ciphertext<S>) -> &[u64] {
+    &ciphertext.pair.words.0
 }
 
 impl<S> fmt::Debug for Ciphertext<S> {
@@ -47,47 +64,18 @@ impl<S> fmt::Debug for Ciphertext<S> {
 /// The secret key, which encrypts and decrypts. It never goes to a device, and is wiped on drop.
 pub struct ClientKey<S> {
     pub(crate) params: S,
-    /// Absent if the operating system gave no randomness.
-    secrets: Option<Secrets>,
-    repeatable: bool,
-    encryptions: AtomicU64,
+    /// Or why they could not be made.
+    secrets: Result<Secrets>,
+    freshness: Freshness,
 }
 
 pub(super) struct Secrets {
     pub id: KeyId,
     pub seed: Seed,
+    /// Each coefficient of the secret, plus one.
+    pub trits: Zeroizing<Vec<u8>>,
     /// The transform of the secret, in the primes of Q and P.
     pub secret: Words,
-}
-
-/// The transform of a polynomial with small coefficients, in the first `limbs` primes.
-fn small(
-    chain: &Chain,
-    limbs: usize,
-    mut sample: impl FnMut() -> i64,
-    message: Option<&[u64]>,
-    to: &mut [u64],
-) {
-    let coefficients = Zeroizing::new((0..chain.size).map(|_| sample()).collect::<Vec<_>>());
-    chain.for_limbs(&mut to[..limbs * chain.size], |i, m, limb| {
-        for (j, (word, &small)) in limb.iter_mut().zip(coefficients.iter()).enumerate() {
-            *word = m.add(m.reduce_signed(small), message.map_or(0, |message| message[i * chain.size + j]));
-        }
-        chain.ntt(i).run(false, limb);
-    });
-}
-
-/// Fills `to` with a body and a mask that hide a message's coefficients, or zero, under a secret's transform.
-pub(super) fn encrypt(chain: &Chain, secret: &[u64], seed: &Seed, message: Option<&[u64]>, to: &mut [u64]) {
-    let ((body, mask), size) = (to.split_at_mut(to.len() / 2), chain.size);
-    let (masks, mut noise) = (seed.derive("masks", &[]), seed.derive("noise", &[]).stream(0));
-    chain.for_limbs(mask, |i, m, limb| masks.stream(i).fill_below(m.q, limb));
-    small(chain, body.len() / size, || noise.binomial(), message, body);
-    chain.for_limbs(body, |i, m, limb| {
-        for ((word, &a), &s) in limb.iter_mut().zip(&mask[i * size..]).zip(&secret[i * size..]) {
-            *word = m.sub(*word, m.mul(a, s));
-        }
-    });
 }
 
 /// Some values as slots, if there are not too many.
@@ -102,35 +90,39 @@ pub(super) fn slots<S: Scheme, T: Number<S>>(params: &S, values: &[T]) -> Result
     Ok(values.iter().map(|value| value.into_slot()).collect())
 }
 
+/// The coefficients of a message to encrypt.
+pub(super) fn message<S: Scheme, T: Number<S>>(params: &S, values: &[T]) -> Result<Zeroizing<Vec<u64>>> {
+    params.to_coefficients(&slots(params, values)?, params.chain().limbs, Purpose::Sum).map(Zeroizing::new)
+}
+
 impl<S: Scheme> ClientKey<S> {
     /// Makes a key from the operating system's randomness. Should it have none, any use gives [`Error::NoRandomness`].
     pub fn generate(params: &S) -> Self {
-        Self::new(params, Seed::from_os(), false)
+        Self::grow(params, Seed::from_os(), false)
     }
 
     /// Makes the same key, and then the same ciphertexts, whenever it is given the same seed. This is for tests: anyone
     /// can guess such a key.
     pub fn insecure_from_seed(params: &S, seed: u64) -> Self {
-        let chain = params.chain();
-        let set = [chain.size as u64, chain.limbs as u64].into_iter().chain(chain.moduli.iter().map(|m| m.q));
-        Self::new(
-            params,
-            Some(
-                Seed::from_number(seed)
-                    .derive("rlwe", &[&set.flat_map(u64::to_le_bytes).collect::<Vec<_>>()]),
-            ),
-            true,
-        )
+        Self::grow(params, Some(Seed::from_number(seed).derive(&format!("{params:?}"), &[])), true)
     }
 
-    fn new(params: &S, seed: Option<Seed>, repeatable: bool) -> Self {
-        let secrets = seed.map(|seed| {
-            let (chain, mut stream) = (params.chain(), seed.derive("secret", &[]).stream(0));
-            let mut secret = Words::zeros((chain.limbs + chain.special) * chain.size);
-            small(chain, chain.limbs + chain.special, || stream.ternary(), None, &mut secret.0);
-            Secrets { id: *seed.derive("key id", &[]).bytes(), seed, secret }
+    fn grow(params: &S, seed: Option<Seed>, repeatable: bool) -> Self {
+        let secrets = seed.ok_or(Error::NoRandomness).and_then(|seed| {
+            let mut stream = seed.derive("secret", &[]).stream(0);
+            let trits =
+                Zeroizing::new((0..params.chain().size).map(|_| (stream.ternary() + 1) as u8).collect());
+            Self::with(params, *seed.derive("key id", &[]).bytes(), trits)?.secrets
         });
-        Self { params: params.clone(), secrets, repeatable, encryptions: AtomicU64::new(0) }
+        Self { params: params.clone(), secrets, freshness: Freshness::new(repeatable) }
+    }
+
+    pub(super) fn with(params: &S, id: KeyId, trits: Zeroizing<Vec<u8>>) -> Result<Self> {
+        let (chain, mut coefficients) = (params.chain(), trits.iter().map(|&trit| i64::from(trit) - 1));
+        let mut secret = Words::zeros((chain.limbs + chain.special) * chain.size)?;
+        small(chain, || coefficients.next().unwrap_or(0), &[], &mut secret.0);
+        let secrets = Secrets { id, seed: Seed::of_secret(&[&id, &trits]), trits, secret };
+        Ok(Self { params: params.clone(), secrets: Ok(secrets), freshness: Freshness::new(false) })
     }
 
     /// The key's parameters.
@@ -139,42 +131,32 @@ impl<S: Scheme> ClientKey<S> {
     }
 
     pub(super) fn secrets(&self) -> Result<&Secrets> {
-        self.secrets.as_ref().ok_or(Error::NoRandomness)
-    }
-
-    /// A seed that has not been used before.
-    fn fresh_seed(&self) -> Result<Seed> {
-        let count = self.encryptions.fetch_add(1, Ordering::Relaxed).to_le_bytes();
-        let fresh = if self.repeatable {
-            Seed::from_number(0)
-        } else {
-            Seed::from_os().ok_or(Error::NoRandomness)?
-        };
-        Ok(self.secrets()?.seed.derive("encryption", &[&count, fresh.bytes()]))
+        self.secrets.as_ref().map_err(Error::clone)
     }
 
     pub(crate) fn fresh_stream(&self) -> Result<Stream> {
-        Ok(self.fresh_seed()?.stream(0))
+        Ok(self.freshness.next(&self.secrets()?.seed)?.stream(0))
     }
 
     /// Encrypts values into the first slots, and zeros into the rest.
     pub fn encrypt<T: Number<S>>(&self, values: &[T]) -> Result<Ciphertext<S>> {
-        let (chain, secrets) = (self.params.chain(), self.secrets()?);
-        let message =
-            Zeroizing::new(self.params.encode(&slots(&self.params, values)?, chain.limbs, Purpose::Sum)?);
-        let mut words = Words::zeros(2 * message.len());
-        encrypt(chain, &secrets.secret.0, &self.fresh_seed()?, Some(&message), &mut words.0);
-        Ok(Ciphertext { key: secrets.id, words, scheme: PhantomData })
+        let (chain, secrets, message) =
+            (self.params.chain(), self.secrets()?, message(&self.params, values)?);
+        let pair = Pair::encrypt(
+            chain,
+            chain.limbs,
+            &secrets.secret.0,
+            &self.freshness.next(&secrets.seed)?,
+            &message,
+        )?;
+        Ok(Ciphertext::fresh(&self.params, secrets.id, pair))
     }
 
     /// The coefficients of the body plus the mask times the secret.
     pub(crate) fn phase(&self, ciphertext: &Ciphertext<S>) -> Result<Words> {
-        let (chain, secrets) = (self.params.chain(), self.secrets()?);
-        if ciphertext.key != secrets.id {
-            return Err(Error::OtherKeys);
-        }
-        let (body, mask) = ciphertext.words.0.split_at(ciphertext.words.0.len() / 2);
-        let mut phase = Words::zeros(body.len());
+        let (chain, secrets, [body, mask]) = (self.params.chain(), self.secrets()?, ciphertext.pair.parts());
+        ciphertext.check(&self.params, &secrets.id)?;
+        let mut phase = Words::zeros(body.len())?;
         chain.for_limbs(&mut phase.0, |i, m, limb| {
             for (word, j) in limb.iter_mut().zip(i * chain.size..) {
                 *word = m.add(body[j], m.mul(mask[j], secrets.secret.0[j]));
@@ -189,64 +171,14 @@ impl<S: Scheme> ClientKey<S> {
     /// A CKKS decryption carries noise that gives the key away: never share one with whoever has its ciphertext. See
     /// [`decrypt_with_flooding`](crate::ckks::ClientKey::decrypt_with_flooding).
     pub fn decrypt<T: Number<S>>(&self, ciphertext: &Ciphertext<S>) -> Result<Vec<T>> {
-        self.params
-            .decode(&self.phase(ciphertext)?.0)?
-            .into_iter()
-            .map(|slot| T::from_slot(&self.params, slot))
-            .collect()
-    }
-
-    /// Makes the key with which anyone can encrypt. Every call gives the same one.
-    pub fn public_key(&self) -> Result<PublicKey<S>> {
-        let (chain, secrets) = (self.params.chain(), self.secrets()?);
-        let mut zero = Words::zeros(2 * chain.limbs * chain.size);
-        encrypt(chain, &secrets.secret.0, &secrets.seed.derive("public key", &[]), None, &mut zero.0);
-        Ok(PublicKey { params: self.params.clone(), id: secrets.id, zero: Arc::new(zero) })
+        let slots =
+            self.params.to_slots(&self.phase(ciphertext)?.0, ciphertext.gain.is_spent(&self.params))?;
+        slots.into_iter().map(|slot| T::from_slot(&self.params, slot)).collect()
     }
 }
 
 impl<S: Scheme> fmt::Debug for ClientKey<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientKey").field("params", &self.params).finish_non_exhaustive()
-    }
-}
-
-/// A key that encrypts, but cannot decrypt. Its ciphertexts start with about √N times the noise of the secret key's.
-#[derive(Clone)]
-pub struct PublicKey<S> {
-    params: S,
-    id: KeyId,
-    zero: Arc<Words>,
-}
-
-impl<S: Scheme> PublicKey<S> {
-    /// Encrypts values into the first slots, and zeros into the rest.
-    pub fn encrypt<T: Number<S>>(&self, values: &[T]) -> Result<Ciphertext<S>> {
-        let (chain, mut stream) =
-            (self.params.chain(), Seed::from_os().ok_or(Error::NoRandomness)?.stream(0));
-        let message =
-            Zeroizing::new(self.params.encode(&slots(&self.params, values)?, chain.limbs, Purpose::Sum)?);
-        let (mut blind, mut words) = (Words::zeros(message.len()), Words::zeros(2 * message.len()));
-        small(chain, chain.limbs, || stream.ternary(), None, &mut blind.0);
-        for ((part, zero), message) in words
-            .0
-            .chunks_mut(message.len())
-            .zip(self.zero.0.chunks(message.len()))
-            .zip([Some(&message[..]), None])
-        {
-            small(chain, chain.limbs, || stream.binomial(), message, part);
-            chain.for_limbs(part, |i, m, limb| {
-                limb.iter_mut()
-                    .zip(i * chain.size..)
-                    .for_each(|(word, j)| *word = m.add(*word, m.mul(blind.0[j], zero[j])));
-            });
-        }
-        Ok(Ciphertext { key: self.id, words, scheme: PhantomData })
-    }
-}
-
-impl<S: Scheme> fmt::Debug for PublicKey<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PublicKey").field("params", &self.params).finish_non_exhaustive()
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::chain::Chain;
 use super::fhe::automorphisms;
 use super::operators::Side;
 use super::sealed::Purpose;
-use super::{ClientKey, Fhe, Number, Operand, Scheme};
+use super::{Fhe, Number, Operand, Scheme};
 use crate::limbs::{Poly, Term, one};
 use crate::{Error, Result};
 
@@ -26,26 +27,22 @@ impl Steps {
     }
 }
 
-impl<S: Scheme> ClientKey<S> {
-    /// The steps that [`Fhe::sum_slots`] and [`Fhe::dot`] rotate by.
-    pub fn rotations_for_sums(&self) -> Vec<isize> {
-        (0..self.params.chain().size.ilog2() - 1).map(|bit| 1 << bit).collect()
-    }
+pub(crate) fn rotations_for_matrix(chain: &Chain, rows: usize, columns: usize) -> Vec<isize> {
+    let steps = Steps::new(rows.min(chain.size / 2), columns.min(chain.size / 2));
+    (1..=steps.babies).chain([steps.first]).collect()
+}
 
-    /// The steps that [`Fhe::matrix_product`] rotates by, for a matrix of this shape.
-    pub fn rotations_for_matrix(&self, rows: usize, columns: usize) -> Vec<isize> {
-        let most = self.params.chain().size / 2;
-        let steps = Steps::new(rows.min(most), columns.min(most));
-        (1..=steps.babies).chain([steps.first]).collect()
-    }
+pub(crate) fn rotations_for_sums(chain: &Chain) -> Vec<isize> {
+    (0..chain.size.ilog2() - 1).map(|bit| 1 << bit).collect()
 }
 
 impl<S: Scheme> Fhe<S> {
-    /// The sum of all slots, in every slot. See [`ClientKey::rotations_for_sums`].
+    /// The sum of all slots, in every slot. It needs keys for the parameters' `rotations_for_sums`.
     #[must_use]
     pub fn sum_slots(&self) -> Self {
-        let rows = (0..self.server.params.chain().size.ilog2() - 1)
-            .fold(self.clone(), |sum, bit| sum.rotate(1 << bit) + &sum);
+        let rows = rotations_for_sums(self.server.params.chain())
+            .into_iter()
+            .fold(self.clone(), |sum, step| sum.rotate(step) + &sum);
         if S::ROWS == 1 { rows } else { rows.reflect("sum_slots") + &rows }
     }
 
@@ -56,12 +53,12 @@ impl<S: Scheme> Fhe<S> {
     }
 
     /// A clear matrix, given by rows, times the vector in the first slots. The result is in the first slots, and the rest
-    /// are zero. It takes the depth of one product. See [`ClientKey::rotations_for_matrix`].
+    /// are zero. It takes the depth of one product, and keys for the parameters' `rotations_for_matrix`.
     ///
     /// This is Halevi and Shoup's method of diagonals, with baby steps and giant steps. The baby steps share their digits.
     #[must_use]
     pub fn matrix_product<T: Number<S>>(&self, matrix: &[impl AsRef<[T]>]) -> Self {
-        self.apply("matrix_product", |server, x| {
+        self.apply_with_gain("matrix_product", self.gain.after_product(&self.server.params), |server, x| {
             let (rows, columns, half) = (
                 matrix.len(),
                 matrix.first().map_or(0, |row| row.as_ref().len()),

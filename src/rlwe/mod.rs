@@ -6,16 +6,23 @@
 pub(crate) mod chain;
 mod evaluator;
 mod fhe;
-mod keys;
-mod linear_algebra;
+mod files;
+mod gain;
+pub(crate) mod keys;
+pub(crate) mod linear_algebra;
 pub(crate) mod operators;
+mod outputs;
+mod pair;
+mod public_key;
 pub(crate) mod server;
 mod server_key;
 
-pub use evaluator::{Evaluator, Outputs};
+pub use evaluator::Evaluator;
 pub use fhe::Fhe;
-pub use keys::{Ciphertext, ClientKey, PublicKey};
+pub use keys::{Ciphertext, ClientKey};
 pub use operators::Operand;
+pub use outputs::Outputs;
+pub use public_key::PublicKey;
 pub use server_key::ServerKey;
 
 /// The parameters of a scheme: [`bfv::Params`](crate::bfv::Params) or [`ckks::Params`](crate::ckks::Params).
@@ -26,9 +33,10 @@ pub trait Scheme: sealed::Scheme {}
 pub trait Number<S: Scheme>: sealed::Number<S> {}
 
 pub(crate) mod sealed {
-    use super::chain::Chain;
+    use super::chain::{Chain, Layout};
     use super::server::Server;
     use crate::Result;
+    use crate::file::Family;
     use crate::limbs::Poly;
 
     /// What a plaintext is encoded for.
@@ -45,15 +53,24 @@ pub(crate) mod sealed {
         /// Rows of N/2 slots.
         const ROWS: usize;
 
+        const FAMILY: Family;
+
         fn chain(&self) -> &Chain;
+        /// What defines the parameters, besides their ring and primes.
+        fn settings(&self) -> Vec<u64>;
+        fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self>;
+        /// The limbs of the last level.
+        fn last_level(&self) -> usize;
+        /// The modulus of the slots, if they are exact.
+        fn exact_modulus(&self) -> Option<u64>;
         /// A plaintext's coefficients, by limb. There are no more values than slots.
-        fn encode(&self, values: &[Self::Slot], limbs: usize, purpose: Purpose) -> Result<Vec<u64>>;
+        fn to_coefficients(&self, values: &[Self::Slot], limbs: usize, purpose: Purpose) -> Result<Vec<u64>>;
         /// The same for one value in every slot, if that is a constant polynomial: its residue in each limb.
         fn constant(&self, value: Self::Slot, limbs: usize, purpose: Purpose) -> Result<Option<Vec<u64>>>;
         /// The value as an integer, if multiplying by it needs no rescaling.
         fn integer(&self, value: Self::Slot) -> Option<i64>;
-        /// The slots, from the coefficients of a decryption.
-        fn decode(&self, phase: &[u64]) -> Result<Vec<Self::Slot>>;
+        /// The slots, from the coefficients of a decryption. `spent` says that its noise is known to be used up.
+        fn to_slots(&self, phase: &[u64], spent: bool) -> Result<Vec<Self::Slot>>;
         /// The relinearised product of two ciphertexts of one level.
         fn multiply(server: &Server<Self>, a: &Poly, b: &Poly) -> Result<Poly>;
         /// Finishes a product with a plaintext.

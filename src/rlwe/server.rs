@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::keys::KeyId;
+use super::pair::Pair;
 use super::sealed::{Purpose, Scheme};
 use super::server_key::ServerKey;
+use crate::file::KeyId;
 use crate::limbs::{Basis, Poly, Ring};
 use crate::{Device, Error, Result};
 
@@ -28,8 +29,9 @@ impl<S: Scheme> Server<S> {
     pub(super) fn new(key: &ServerKey<S>, device: &Device) -> Result<Self> {
         let (parts, chain) = (key.made.clone()?, key.params.chain());
         let ring = Ring::new(device, chain.size, &chain.primes(chain.moduli.len()))?;
-        let upload = |(galois, words): &(u32, super::chain::Words)| {
-            Ok((*galois, ring.upload(&first(chain.limbs + chain.special), &words.0)?))
+        let upload = |(galois, pairs): &(u32, Vec<Pair>)| {
+            let pairs: Vec<_> = pairs.iter().map(|pair| &pair.words.0[..]).collect();
+            Ok((*galois, ring.upload(&first(chain.limbs + chain.special), &pairs)?))
         };
         let keys = parts.switches.iter().map(upload).collect::<Result<_>>()?;
         ring.finish()?;
@@ -38,7 +40,8 @@ impl<S: Scheme> Server<S> {
 
     /// A plaintext's transform.
     pub(super) fn plaintext(&self, values: &[S::Slot], limbs: usize, purpose: Purpose) -> Result<Poly> {
-        let mut poly = self.ring.upload(&first(limbs), &self.params.encode(values, limbs, purpose)?)?;
+        let mut poly =
+            self.ring.upload(&first(limbs), &[&self.params.to_coefficients(values, limbs, purpose)?])?;
         self.ring.transform(&mut poly, false)?;
         Ok(poly)
     }

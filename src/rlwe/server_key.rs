@@ -7,10 +7,13 @@ use std::sync::Arc;
 
 use lockstep_reference::rns::galois_source;
 
-use super::chain::{Chain, Words};
-use super::keys::{KeyId, Secrets, encrypt};
+use super::chain::Chain;
+use super::keys::Secrets;
+use super::pair::Pair;
 use super::{ClientKey, Scheme};
 use crate::Result;
+use crate::file::KeyId;
+use crate::memory::Words;
 
 /// What an [`Evaluator`](super::Evaluator) needs to compute. It cannot decrypt. Clones share their memory.
 #[derive(Clone)]
@@ -22,7 +25,7 @@ pub struct ServerKey<S> {
 pub(super) struct Parts {
     pub id: KeyId,
     /// By Galois element. Element 1 needs no key, and stands for the relinearisation's.
-    pub switches: Vec<(u32, Words)>,
+    pub switches: Vec<(u32, Vec<Pair>)>,
 }
 
 impl<S: Scheme> ServerKey<S> {
@@ -45,7 +48,7 @@ impl<S: Scheme> ClientKey<S> {
     }
 
     /// Makes the key for arithmetic, for rotations by these steps and their sums, and for conjugating or swapping rows.
-    /// Each step adds as much to the key as the arithmetic takes.
+    /// Each step adds as much to the key as the arithmetic takes. If memory runs out, the key's first use says so.
     pub fn server_key_with_rotations(&self, steps: &[isize]) -> ServerKey<S> {
         let chain = self.params.chain();
         self.server_key_for(steps.iter().map(|&step| chain.galois(step)).chain([chain.conjugation()]))
@@ -53,9 +56,12 @@ impl<S: Scheme> ClientKey<S> {
 
     fn server_key_for(&self, elements: impl IntoIterator<Item = u32>) -> ServerKey<S> {
         let elements: BTreeSet<u32> = elements.into_iter().chain([1]).collect();
-        let made = self.secrets().map(|secrets| {
-            let switch = |galois: u32| (galois, switching_key(self.params.chain(), secrets, galois));
-            Arc::new(Parts { id: secrets.id, switches: elements.into_iter().map(switch).collect() })
+        let made = self.secrets().and_then(|secrets| {
+            let switch = |galois: u32| Ok((galois, switching_key(self.params.chain(), secrets, galois)?));
+            Ok(Arc::new(Parts {
+                id: secrets.id,
+                switches: elements.into_iter().map(switch).collect::<Result<_>>()?,
+            }))
         });
         ServerKey { params: self.params.clone(), made }
     }
@@ -65,9 +71,9 @@ impl<S: Scheme> ClientKey<S> {
 ///
 /// Relinearisation switches from s² to s. A rotation switches from s to the secret that its automorphism takes to s. So the
 /// automorphism comes last, and rotations of one value can share its digits.
-fn switching_key(chain: &Chain, secrets: &Secrets, galois: u32) -> Words {
+fn switching_key(chain: &Chain, secrets: &Secrets, galois: u32) -> Result<Vec<Pair>> {
     let (size, secret) = (chain.size, &secrets.secret.0[..]);
-    let mut new = Words::zeros(secret.len());
+    let mut new = Words::zeros(secret.len())?;
     chain.for_limbs(&mut new.0, |i, _, limb| {
         secret[i * size..][..size]
             .iter()
@@ -75,18 +81,18 @@ fn switching_key(chain: &Chain, secrets: &Secrets, galois: u32) -> Words {
             .for_each(|(j, &word)| limb[galois_source(j, galois, size)] = word);
     });
     let special = &chain.primes(chain.limbs + chain.special)[chain.limbs..];
-    let mut key = Words::zeros(chain.limbs.div_ceil(chain.special) * 2 * secret.len());
-    for (digit, pair) in key.0.chunks_mut(2 * secret.len()).enumerate() {
+    let pair = |digit: usize| {
         let seed =
             secrets.seed.derive("switching key", &[&galois.to_le_bytes(), &(digit as u64).to_le_bytes()]);
-        encrypt(chain, &new.0, &seed, None, pair);
+        let mut pair = Pair::encrypt(chain, chain.limbs + chain.special, &new.0, &seed, &[])?;
         for i in digit * chain.special..chain.limbs.min((digit + 1) * chain.special) {
             let m = &chain.moduli[i];
             let p = m.factor(m.product(special.iter().copied()));
-            for (word, &s) in pair[i * size..][..size].iter_mut().zip(&secret[i * size..]) {
+            for (word, &s) in pair.words.0[i * size..][..size].iter_mut().zip(&secret[i * size..]) {
                 *word = m.add(*word, m.scale(if galois == 1 { m.mul(s, s) } else { s }, p));
             }
         }
-    }
-    key
+        Ok(pair)
+    };
+    (0..chain.digits()).map(pair).collect()
 }

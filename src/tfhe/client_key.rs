@@ -1,36 +1,59 @@
 //! The secret key: encryption and decryption.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use lockstep_reference::squash;
 use lockstep_reference::tfhe::{LARGE, N};
 use zeroize::Zeroizing;
 
-use super::ciphertext::{Encrypted, KeyId};
+use super::ciphertext::{Encrypted, Form, KeySet};
 use super::params::{GLWE_NOISE, LOG_DELTA};
 use super::radix::Type;
 use super::server_key::server_key_with_progress;
 use super::{Ciphertext, Params, Plain, ServerKey, plain};
-use crate::random::{Seed, Stream};
+use crate::file::KeyId;
+use crate::random::{Freshness, Seed, Stream};
 use crate::{Error, Result};
 
 /// The secret key, which encrypts and decrypts. It never goes to a device, and is wiped on drop.
 pub struct ClientKey {
     pub(super) params: Params,
     /// Absent if the operating system gave no randomness.
-    pub(super) secrets: Option<Secrets>,
-    /// Whether encryptions leave the operating system's randomness out, so that a run can be repeated.
-    repeatable: bool,
-    encryptions: AtomicU64,
+    secrets: Option<Secrets>,
+    freshness: Freshness,
 }
 
 pub(super) struct Secrets {
-    pub id: KeyId,
+    pub keys: KeySet,
     pub seed: Seed,
     pub small: Zeroizing<Vec<u64>>,
     pub large: Zeroizing<Vec<u64>>,
     pub squashing: Zeroizing<Vec<u64>>,
+}
+
+impl Secrets {
+    /// The lengths of the small, the large and the squashing secret.
+    pub fn lengths(params: &Params) -> [usize; 3] {
+        [params.shape().dimension, N, squash::DIMENSION]
+    }
+
+    /// `bits` has a byte for each bit of the three secrets.
+    pub fn new(keys: KeySet, bits: &[u8]) -> Result<Self> {
+        let (lengths, mut rest) = (Self::lengths(&keys.params), bits.iter());
+        if bits.len() != lengths.iter().sum() || bits.iter().fold(0, |all, bit| all | bit) > 1 {
+            return Err(Error::Format(format!("the secrets are not {lengths:?} bits, each 0 or 1")));
+        }
+        let [small, large, squashing] =
+            lengths.map(|length| Zeroizing::new(rest.by_ref().take(length).map(|&bit| bit.into()).collect()));
+        Ok(Self { keys, seed: Seed::of_secret(&[&keys.id, bits]), small, large, squashing })
+    }
+}
+
+/// A byte for each bit.
+pub(super) fn as_bytes(secrets: &[&[u64]]) -> Zeroizing<Vec<u8>> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(secrets.iter().map(|bits| bits.len()).sum()));
+    bytes.extend(secrets.iter().copied().flatten().map(|&bit| bit.min(2) as u8));
+    bytes
 }
 
 impl ClientKey {
@@ -45,19 +68,24 @@ impl ClientKey {
     /// Makes the same key, and then the same ciphertexts, whenever it is given the same seed. This is for
     /// tests: anyone can guess such a key.
     pub fn insecure_from_seed(params: &Params, seed: u64) -> Self {
-        let set = format!("{params} {}", params.shape().dimension);
-        Self::new(params, Some(Seed::from_number(seed).derive(&set, &[])), true)
+        Self::new(params, Some(Seed::from_number(seed).derive(&params.to_string(), &[])), true)
     }
 
     fn new(params: &Params, seed: Option<Seed>, repeatable: bool) -> Self {
-        let secrets = seed.map(|seed| Secrets {
-            id: *seed.derive("key id", &[]).bytes(),
-            small: seed.derive("small key", &[]).stream(0).bits(params.shape().dimension),
-            large: seed.derive("large key", &[]).stream(0).bits(N),
-            squashing: seed.derive("squashing key", &[]).stream(0).bits(squash::DIMENSION),
-            seed,
+        let secrets = seed.and_then(|seed| {
+            let bits = seed.derive("secrets", &[]).stream(0).bits(Secrets::lengths(params).iter().sum());
+            let keys = KeySet { id: *seed.derive("key id", &[]).bytes(), params: *params };
+            Secrets::new(keys, &as_bytes(&[&bits])).ok()
         });
-        Self { params: *params, secrets, repeatable, encryptions: AtomicU64::new(0) }
+        Self { params: *params, secrets, freshness: Freshness::new(repeatable) }
+    }
+
+    pub(super) fn with(secrets: Secrets) -> Self {
+        Self { params: secrets.keys.params, secrets: Some(secrets), freshness: Freshness::new(false) }
+    }
+
+    pub(super) fn secrets(&self) -> Result<&Secrets> {
+        self.secrets.as_ref().ok_or(Error::NoRandomness)
     }
 
     /// The key's parameters.
@@ -65,7 +93,7 @@ impl ClientKey {
         &self.params
     }
 
-    /// Makes the public key that an [`Evaluator`](super::Evaluator) computes with, on all cores. Every call
+    /// Makes the key that an [`Evaluator`](super::Evaluator) computes with, on all cores. Every call
     /// gives the same one. If memory runs out, [`Evaluator::new`](super::Evaluator::new) says so.
     pub fn server_key(&self) -> ServerKey {
         server_key_with_progress(self, &|_| {})
@@ -102,37 +130,42 @@ pub(super) fn encrypt_lwe(secret: &[u64], masks: &mut Stream, noisy_message: u64
 
 /// Encrypts a value of any type, given as its digits.
 pub fn encrypt(key: &ClientKey, ty: Type, digits: impl IntoIterator<Item = u8>) -> Encrypted {
-    let Some(secrets) = &key.secrets else { return Encrypted { key: None, ty, words: Vec::new() } };
-    // The count alone never repeats in one process. The system's randomness covers forks and snapshots.
-    let count = key.encryptions.fetch_add(1, Ordering::Relaxed).to_le_bytes();
-    let fresh = if key.repeatable { None } else { Seed::from_os() };
-    let seed = secrets.seed.derive("encryption", &[&count, fresh.as_ref().map_or(&[], |seed| seed.bytes())]);
-    let (mut masks, mut noise) = (seed.derive("masks", &[]).stream(0), seed.derive("noise", &[]).stream(0));
+    let fresh = key.secrets().and_then(|secrets| Ok((secrets, key.freshness.next(&secrets.seed)?)));
+    let Ok((secrets, seed)) = fresh else {
+        return Encrypted { keys: None, form: Form::Whole, ty, words: Vec::new() };
+    };
+    let public = seed.derive("masks", &[]);
+    let (mut masks, mut noise) = (public.stream(0), seed.derive("noise", &[]).stream(0));
     let mut words = vec![0; ty.digits() * LARGE];
     for (block, digit) in words.chunks_mut(LARGE).zip(digits) {
         let message = (u64::from(digit) << LOG_DELTA).wrapping_add(noise.noise(GLWE_NOISE));
         encrypt_lwe(&secrets.large, &mut masks, message, block);
     }
-    Encrypted { key: Some(secrets.id), ty, words }
+    Encrypted { keys: Some(secrets.keys), form: Form::Seeded(*public.bytes()), ty, words }
 }
 
 /// Decrypts a value of any type to its digits.
 pub fn decrypt(key: &ClientKey, ciphertext: &Encrypted) -> Result<Zeroizing<Vec<u8>>> {
-    let secrets = key.secrets.as_ref().ok_or(Error::NoRandomness)?;
-    ciphertext.check(&secrets.id)?;
+    let secrets = key.secrets()?;
+    ciphertext.check(&secrets.keys)?;
+    let secret = if ciphertext.form == Form::Compressed { &secrets.small } else { &secrets.large };
     let digit = |block: &[u64]| {
-        let phase = block[N].wrapping_sub(dot(block, &secrets.large));
+        let phase = block[secret.len()].wrapping_sub(dot(block, secret));
         (phase.wrapping_add(1 << (LOG_DELTA - 1)) >> LOG_DELTA) as u8
     };
-    let digits = Zeroizing::new(ciphertext.words.chunks(LARGE).map(digit).collect::<Vec<_>>());
+    let digits = Zeroizing::new(ciphertext.words.chunks(secret.len() + 1).map(digit).collect::<Vec<_>>());
     let all = digits.iter().fold(0, |all, digit| all | digit);
     if all > ciphertext.ty.largest_digit() { Err(Error::Damaged) } else { Ok(digits) }
 }
 
-/// The small, the large and the squashing secret, for tests that measure noise.
+/// The small, the large and the squashing secret, for other libraries and for tests that measure noise.
 pub fn secret_bits(key: &ClientKey) -> Result<[&[u64]; 3]> {
-    key.secrets
-        .as_ref()
-        .map(|secrets| [&secrets.small[..], &secrets.large[..], &secrets.squashing[..]])
-        .ok_or(Error::NoRandomness)
+    key.secrets().map(|secrets| [&secrets.small[..], &secrets.large[..], &secrets.squashing[..]])
+}
+
+/// A key from another library's secrets. The squashing secret grows from those two.
+pub fn client_key_from_bits(params: &Params, id: KeyId, small: &[u64], large: &[u64]) -> Result<ClientKey> {
+    let seed = Seed::of_secret(&[&as_bytes(&[small, large])]);
+    let squashing = seed.derive("squashing key", &[]).stream(0).bits(squash::DIMENSION);
+    Secrets::new(KeySet { id, params: *params }, &as_bytes(&[small, large, &squashing])).map(ClientKey::with)
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::engine::Engine;
-use super::outputs::{Computed, Outputs, Wanted};
+use super::outputs::{Outputs, Wanted};
 use super::{Ciphertext, Cost, Fhe, Plain, Plan, Progress, ServerKey};
 use crate::{Device, Error, Result};
 
@@ -28,7 +28,7 @@ impl Evaluator {
         Ok(Self { engine: Engine::new(key, device, plan)? })
     }
 
-    /// Puts a ciphertext on the device. One of other keys is an error.
+    /// Puts a ciphertext on the device. One of other keys is an error. A compressed one takes a bootstrap for each two bits.
     pub fn load<T: Plain>(&self, ciphertext: &Ciphertext<T>) -> Result<Fhe<T>> {
         self.engine.load(&ciphertext.raw).map(Fhe::new)
     }
@@ -38,10 +38,8 @@ impl Evaluator {
     /// Only what they depend on runs, and nothing that has run before. Pass independent values in one call,
     /// so that they run side by side. If a value was spoilt by a mistake, the error names the operation.
     pub fn compute<O: Outputs>(&self, values: O) -> Result<O::Ciphertexts> {
-        let Wanted { plain, squashed } = Wanted::of(&values);
-        let (plain, squashed) = self.engine.compute_and_squash(&plain, &squashed)?;
         values
-            .assemble(&mut Computed { plain: plain.into_iter(), squashed: squashed.into_iter() })
+            .assemble(&mut self.engine.fetch(&Wanted::of(&values))?)
             .ok_or_else(|| Error::Internal("a result is missing".into()))
     }
 

@@ -24,13 +24,16 @@
 mod ciphertext;
 mod circuit;
 mod client_key;
+mod compress;
 pub(crate) mod engine;
 mod evaluator;
 mod fhe;
+mod files;
 mod integer;
 mod outputs;
 mod params;
 mod plain;
+mod public_key;
 pub(crate) mod radix;
 mod server_key;
 mod squash;
@@ -38,6 +41,7 @@ mod squash;
 pub use ciphertext::Ciphertext;
 pub use circuit::Plan;
 pub use client_key::ClientKey;
+pub use compress::Compress;
 pub use engine::{Cost, Progress};
 pub use ethnum::{I256, U256};
 pub use evaluator::Evaluator;
@@ -45,14 +49,16 @@ pub use fhe::{Amount, Fhe, Operand};
 pub use outputs::Outputs;
 pub use params::Params;
 pub use plain::{Integer, Plain, Unsigned};
+pub use public_key::PublicKey;
 pub use server_key::ServerKey;
 pub use squash::{Squash, Squashed};
 
 /// This module's part of [`crate::unstable`].
 pub(crate) mod hidden {
-    pub use super::ciphertext::Encrypted;
-    pub use super::client_key::{decrypt, encrypt, secret_bits};
-    pub use super::params::{INSECURE_CLASSIC, INSECURE_MULTI_BIT};
-    pub use super::server_key::{host_key, server_key_with_progress};
-    pub use super::squash::squash_key;
+    pub use super::ciphertext::{Encrypted, typed, untyped, whole_ciphertext, whole_words};
+    pub use super::client_key::{client_key_from_bits, decrypt, encrypt, secret_bits};
+    pub use super::params::{INSECURE_CLASSIC, INSECURE_MULTI_BIT, insecure_smallest};
+    pub use super::public_key::encrypt_in_public;
+    pub use super::server_key::{host_key, server_key_from_words, server_key_with_progress};
+    pub use super::squash::{Wide, squash_key};
 }

@@ -3,12 +3,13 @@
 use super::ciphertext::Encrypted;
 use super::radix::Radix;
 use super::squash::Wide;
-use super::{Ciphertext, Fhe, Plain, Squash, Squashed};
+use super::{Ciphertext, Compress, Fhe, Plain, Squash, Squashed};
 
 /// The values in some outputs, in order.
 #[derive(Default)]
 pub struct Wanted {
     pub(super) plain: Vec<Radix>,
+    pub(super) compressed: Vec<Radix>,
     pub(super) squashed: Vec<Radix>,
 }
 
@@ -20,13 +21,14 @@ impl Wanted {
     }
 
     pub(super) fn all(self) -> Vec<Radix> {
-        self.plain.into_iter().chain(self.squashed).collect()
+        self.plain.into_iter().chain(self.compressed).chain(self.squashed).collect()
     }
 }
 
 /// The ciphertexts of what was wanted.
 pub struct Computed {
     pub(super) plain: std::vec::IntoIter<Encrypted>,
+    pub(super) compressed: std::vec::IntoIter<Encrypted>,
     pub(super) squashed: std::vec::IntoIter<Wide>,
 }
 
@@ -34,7 +36,7 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// What [`Evaluator::compute`](super::Evaluator::compute) takes: an [`Fhe`], a [`Squash`], or a reference, tuple,
+/// What [`Evaluator::compute`](super::Evaluator::compute) takes: an [`Fhe`], a [`Compress`], a [`Squash`], or a reference, tuple,
 /// slice, array or `Vec` of outputs.
 pub trait Outputs: sealed::Sealed {
     /// The same shape, with a [`Ciphertext`] or a [`Squashed`] for each value. A slice gives a `Vec`.
@@ -66,6 +68,9 @@ macro_rules! outputs {
 outputs!([T: Plain] Fhe<T> => Ciphertext<T>,
     |self, to| to.plain.push(self.radix.clone()),
     |from| from.plain.next().map(Ciphertext::new));
+outputs!([T: Plain] Compress<T> => Ciphertext<T>,
+    |self, to| to.compressed.push(self.0.radix.clone()),
+    |from| from.compressed.next().map(Ciphertext::new));
 outputs!([T: Plain] Squash<T> => Squashed<T>,
     |self, to| to.squashed.push(self.0.radix.clone()),
     |from| from.squashed.next().map(Squashed::new));

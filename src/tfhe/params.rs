@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lockstep_reference::tfhe::{Kind, Shape};
+use lockstep_reference::tfhe::{GROUP, Kind, Shape};
 
 use super::Plan;
 
@@ -42,6 +42,25 @@ impl Params {
         }
     }
 
+    /// The set of a shape, if it is a published one or one for tests.
+    pub(super) fn of(shape: Shape) -> Option<Self> {
+        let [classic, multi_bit] = [Self::CLASSIC, Self::MULTI_BIT];
+        [
+            classic,
+            multi_bit,
+            INSECURE_CLASSIC,
+            INSECURE_MULTI_BIT,
+            insecure_smallest(&classic),
+            insecure_smallest(&multi_bit),
+        ]
+        .into_iter()
+        .find(|params| params.shape == shape)
+    }
+
+    pub(super) fn is_secure(&self) -> bool {
+        [Self::CLASSIC, Self::MULTI_BIT].contains(self)
+    }
+
     pub(crate) fn shape(&self) -> Shape {
         self.shape
     }
@@ -52,7 +71,12 @@ impl fmt::Display for Params {
         f.write_str(match self.shape.kind {
             Kind::Classic => "classic",
             Kind::MultiBit => "multi-bit",
-        })
+        })?;
+        if self.is_secure() {
+            Ok(())
+        } else {
+            write!(f, " with an insecure key of {} bits", self.shape.dimension)
+        }
     }
 }
 
@@ -60,3 +84,8 @@ impl fmt::Display for Params {
 pub const INSECURE_CLASSIC: Params = Params::new(Kind::Classic, 12);
 /// The multi-bit set with a small key of 12 bits. No security.
 pub const INSECURE_MULTI_BIT: Params = Params::new(Kind::MultiBit, 12);
+
+/// A set with a small key of one step, whose files are the smallest. No security.
+pub fn insecure_smallest(like: &Params) -> Params {
+    Params::new(like.shape.kind, if like.shape.kind == Kind::Classic { 1 } else { GROUP })
+}

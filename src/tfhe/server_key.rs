@@ -1,4 +1,4 @@
-//! The public key that computes, and its generation. Signs and orders follow TFHE-rs.
+//! The key that computes, and its generation. Signs and orders follow TFHE-rs.
 //!
 //! Masks come from a seed that may be made public, and messages go only in bodies.
 
@@ -11,24 +11,39 @@ use lockstep_reference::squash::SquashKey;
 use lockstep_reference::tfhe::{GGSW, GROUP, HostKey, Kind, N, SUBSETS, Shape};
 use rayon::prelude::*;
 
-use super::ciphertext::KeyId;
+use super::ciphertext::KeySet;
 use super::client_key::{Secrets, encrypt_lwe};
 use super::params::{GLWE_NOISE, LWE_NOISE};
 use super::{ClientKey, Params, Progress};
-use crate::{Error, Result};
+use crate::Result;
+use crate::file::KeyId;
+use crate::memory::zeros;
+use crate::random::Seed;
 
 /// What an [`Evaluator`](super::Evaluator) needs to compute. It cannot decrypt. Clones share their memory.
 #[derive(Clone)]
 pub struct ServerKey {
-    params: Params,
+    pub(super) params: Params,
     pub(super) made: Result<Parts>,
 }
 
 #[derive(Clone)]
 pub(super) struct Parts {
-    pub id: KeyId,
+    pub keys: KeySet,
     pub host: Arc<HostKey>,
     pub squashing: Option<Arc<SquashKey>>,
+    /// Absent in a key from another library.
+    pub masks: Option<MaskSeeds>,
+}
+
+/// The public seeds of the masks in the keyswitch, the bootstrap and the squashing key.
+pub(super) type MaskSeeds = [[u8; 32]; 3];
+
+impl Secrets {
+    pub fn mask_seeds(&self) -> MaskSeeds {
+        ["keyswitch masks", "bootstrap masks", "squashing masks"]
+            .map(|purpose| *self.seed.derive(purpose, &[]).bytes())
+    }
 }
 
 impl ServerKey {
@@ -63,33 +78,31 @@ pub fn server_key_with_progress(client: &ClientKey, report: &(dyn Fn(Progress) +
             Ok(())
         })?;
         Ok(Parts {
-            id: secrets.id,
+            keys: secrets.keys,
             host: Arc::new(HostKey::new(shape, keyswitch, bootstrap)?),
             squashing: None,
+            masks: Some(secrets.mask_seeds()),
         })
     };
-    ServerKey {
-        params: client.params,
-        made: client.secrets.as_ref().ok_or(Error::NoRandomness).and_then(make),
-    }
+    ServerKey { params: client.params, made: client.secrets().and_then(make) }
 }
 
-pub(super) fn zeros<W: Copy + Default>(count: usize) -> Result<Vec<W>> {
-    let mut words = Vec::new();
-    (words.try_reserve_exact(count)).map_err(|_| {
-        Error::OutOfMemory(format!(
-            "the host has no room for {} bytes of a server key",
-            size_of::<W>() * count
-        ))
-    })?;
-    words.resize(count, W::default());
-    Ok(words)
+/// A key from another library's words, in the order of [`HostKey::new`].
+pub fn server_key_from_words(
+    params: &Params,
+    id: KeyId,
+    keyswitch: Vec<u64>,
+    bootstrap: Vec<u64>,
+) -> Result<ServerKey> {
+    let (keys, host) =
+        (KeySet { id, params: *params }, Arc::new(HostKey::new(params.shape(), keyswitch, bootstrap)?));
+    Ok(ServerKey { params: *params, made: Ok(Parts { keys, host, squashing: None, masks: None }) })
 }
 
 /// Encrypts each bit of the large key under the small one, at the weight of each digit.
 fn fill_keyswitch(shape: Shape, secrets: &Secrets, key: &mut [u64], step: &(impl Fn() + Sync)) {
-    let [masks, noise] =
-        ["keyswitch masks", "keyswitch noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
+    let (masks, noise) =
+        (Seed::public(&secrets.mask_seeds()[0]), secrets.seed.derive("keyswitch noise", &[]));
     let digits = shape.kind.keyswitch();
     key.par_chunks_mut(digits.levels * shape.small()).enumerate().for_each(|(i, rows)| {
         let (mut masks, mut noise) = (masks.stream(i), noise.stream(i));
@@ -113,8 +126,8 @@ pub(super) fn entry_bit(kind: Kind, small: &[u64], entry: usize) -> u64 {
 
 /// Encrypts each entry's bit m as a GGSW ciphertext, whose rows hold −m·s and m at the digit's weight.
 fn fill_bootstrap(shape: Shape, secrets: &Secrets, level: Level, key: &mut [u64], step: &(impl Fn() + Sync)) {
-    let [masks, noise] =
-        ["bootstrap masks", "bootstrap noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
+    let (masks, noise) =
+        (Seed::public(&secrets.mask_seeds()[1]), secrets.seed.derive("bootstrap noise", &[]));
     let secret = &secrets.large.as_chunks::<N>().0[0];
     let factor = SecretFactor::new(level, secret);
     key.as_chunks_mut::<N>().0.as_chunks_mut::<4>().0.par_iter_mut().enumerate().for_each(|(entry, ggsw)| {

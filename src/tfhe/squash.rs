@@ -10,11 +10,14 @@ use lockstep_reference::tfhe::{N, Shape};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::ciphertext::KeyId;
+use super::ciphertext::KeySet;
 use super::client_key::Secrets;
 use super::params::SQUASH_NOISE;
-use super::server_key::{Parts, entry_bit, zeros};
+use super::radix::Type;
+use super::server_key::{Parts, entry_bit};
 use super::{ClientKey, Fhe, Plain, ServerKey, plain};
+use crate::memory::zeros;
+use crate::random::Seed;
 use crate::{Error, Result};
 
 /// A value to be squashed when it is computed, from [`Fhe::squash`].
@@ -45,7 +48,8 @@ impl<T: Plain> Fhe<T> {
 /// A squashed value of any type.
 #[derive(Clone)]
 pub struct Wide {
-    pub(super) key: Option<KeyId>,
+    pub(super) keys: KeySet,
+    pub(super) ty: Type,
     pub(super) words: Vec<u128>,
 }
 
@@ -53,7 +57,7 @@ pub struct Wide {
 /// decryption needs for flooding. It can be decrypted, but not computed on.
 #[derive(Clone)]
 pub struct Squashed<T> {
-    raw: Wide,
+    pub(super) raw: Wide,
     plain: PhantomData<T>,
 }
 
@@ -87,10 +91,8 @@ impl ClientKey {
 
     /// Decrypts a squashed value. One of other keys is an error.
     pub fn decrypt_squashed<T: Plain>(&self, squashed: &Squashed<T>) -> Result<T> {
-        let secrets = self.secrets.as_ref().ok_or(Error::NoRandomness)?;
-        if squashed.raw.key != Some(secrets.id) {
-            return Err(Error::OtherKeys);
-        }
+        let secrets = self.secrets()?;
+        secrets.keys.admit(Some(&squashed.raw.keys))?;
         let digits = |block: &[u128]| {
             let terms = block.iter().zip(secrets.squashing.iter()).map(|(a, &s)| a.wrapping_mul(s.into()));
             let phase = terms.fold(block[DIMENSION], u128::wrapping_sub);
@@ -105,7 +107,7 @@ impl ClientKey {
 
 /// The key of the 128-bit bootstrap, as a backend takes it.
 pub fn squash_key(client: &ClientKey) -> Result<SquashKey> {
-    let (shape, secrets) = (client.params.shape(), client.secrets.as_ref().ok_or(Error::NoRandomness)?);
+    let (shape, secrets) = (client.params.shape(), client.secrets()?);
     let (mut words, level) = (zeros(SquashKey::length(shape))?, Level::detect()?);
     Workers::new(0)?.run(|| {
         fill(shape, secrets, level, &mut words);
@@ -116,8 +118,8 @@ pub fn squash_key(client: &ClientKey) -> Result<SquashKey> {
 
 /// Encrypts each entry's bit m as a GGSW ciphertext. Each level's rows hold −m·s₀, −m·s₁ and m at its digit's weight.
 fn fill(shape: Shape, secrets: &Secrets, level: Level, key: &mut [u128]) {
-    let [masks, noise] =
-        ["squashing masks", "squashing noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
+    let (masks, noise) =
+        (Seed::public(&secrets.mask_seeds()[2]), secrets.seed.derive("squashing noise", &[]));
     let polynomials = secrets.squashing.as_chunks::<N>().0;
     let factors: Vec<_> = polynomials.iter().map(|secret| SecretFactor::new(level, secret)).collect();
     let ciphertexts = key.as_chunks_mut::<N>().0.as_chunks_mut::<PARTS>().0;

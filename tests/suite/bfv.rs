@@ -1,7 +1,7 @@
 //! BFV, through its public interface, on every backend.
 
 use lockstep_fhe::bfv::{ClientKey, Evaluator, Fhe, Params};
-use lockstep_fhe::unstable::BigInt;
+use lockstep_fhe::unstable::{BigInt, residues};
 use lockstep_fhe::{Device, Error};
 
 use crate::common::{CPU, Numbers, on_every_backend};
@@ -58,7 +58,7 @@ fn arithmetic_is_exact_and_has_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_string(),
-        "c2a30e69babe271812ee422ebcb0d309654651b62a8fc9e9832dc127279beddd"
+        "1335d04144335eb223fb9c7bf24d348d045299fb2f1fb2db7809ef6aea0a0b2a"
     );
 
     let keys =
@@ -82,13 +82,9 @@ fn a_plaintext_moves_the_body_by_its_exact_scaling(device: &Device) {
         for m in [1, t / 2, t / 2 + 1, t - 1] {
             let scaled = (primes.iter().product::<BigInt>() * m + t / 2) / t;
             for (moved, sign) in [(&x + m, 1), (&x - m, -1), (&x + &[m; 1024], 1), (&x - &[m; 1024], -1)] {
-                for (i, (after, before)) in keys
-                    .1
-                    .compute(moved)
-                    .unwrap()
-                    .residues()
+                for (i, (after, before)) in residues(&keys.1.compute(moved).unwrap())
                     .iter()
-                    .zip(before.residues())
+                    .zip(residues(&before))
                     .enumerate()
                     .step_by(97)
                 {
@@ -104,7 +100,7 @@ fn a_plaintext_moves_the_body_by_its_exact_scaling(device: &Device) {
 fn rotations_sums_matrices_and_polynomials_are_exact(device: &Device) {
     let params = Params::insecure_from_bits(1024, &[50; 4], &[50], 12289).unwrap();
     let keys = Keys::new(device, &params, |client| {
-        [client.rotations_for_sums(), client.rotations_for_matrix(5, 9)].concat()
+        [client.params().rotations_for_sums(), client.params().rotations_for_matrix(5, 9)].concat()
     });
     let ((a, big), (b, other)) = (integers(3), integers(4));
     let x = keys.load(&a);
@@ -139,6 +135,22 @@ fn the_builders_depth_holds_and_spent_noise_is_an_error(device: &Device) {
         matches!(keys.0.decrypt::<u64>(&spent), Err(Error::Exhausted(_)))
             && keys.0.noise_budget(&spent) == Ok(0)
     );
+}
+
+/// The primes are just under powers of two, so these factors take small noise round to small noise.
+#[test]
+fn noise_that_wraps_round_to_a_small_value_is_refused() {
+    let keys = Keys::new(&CPU, &Params::builder().depth(2).build().unwrap(), |_| Vec::new());
+    for (factor, mut x) in [(4096, keys.load(&[3])), (2, keys.load(&[3])), (2, keys.load(&[3]).compress())] {
+        let (mut wanted, mut outcomes) = (3, Vec::new());
+        for _ in 0..150 {
+            (x, wanted) = (if factor == 2 { &x + &x } else { x * factor }, wanted * factor % 65537);
+            let result = keys.1.compute(&x).unwrap();
+            x = keys.1.load(&result).unwrap();
+            outcomes.push(keys.0.decrypt::<u64>(&result).map(|slots| assert_eq!(slots[0], wanted)).is_ok());
+        }
+        assert!(outcomes[0] && !outcomes[149] && outcomes.is_sorted_by(|a, b| a >= b));
+    }
 }
 
 #[test]

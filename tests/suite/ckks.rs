@@ -73,7 +73,7 @@ fn arithmetic_aligns_levels_and_has_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_string(),
-        "e49780affc1c962510f252b617e11d61a885f7a26f37a49e5698905f3c83f9c8"
+        "9f79d87c444e9189fc3c1dbe94effa2cf88fbf234f043b745bcabba77885b7d1"
     );
 }
 
@@ -131,8 +131,8 @@ fn sums_matrices_and_series_are_right(device: &Device) {
     let shapes = [(1, 1), (3, 20), (20, 3), (16, 16), (512, 512)];
     let steps = |client: &ClientKey| {
         [
-            shapes.map(|(rows, columns)| client.rotations_for_matrix(rows, columns)).concat(),
-            client.rotations_for_sums(),
+            shapes.map(|(rows, columns)| client.params().rotations_for_matrix(rows, columns)).concat(),
+            client.params().rotations_for_sums(),
         ]
         .concat()
     };
@@ -155,15 +155,19 @@ fn sums_matrices_and_series_are_right(device: &Device) {
         });
     }
     keys.refused(x.polynomial(&b[..33]), "depth of 5");
-    keys.check(x.approximate(f64::exp, -1.0..=1.0, 31), 1e-6, |i| a[i].exp());
-    keys.check((&x * 3.0).approximate(f64::sin, -3.0..=4.0, 14), 1e-6, |i| (3.0 * a[i]).sin());
-    keys.refused(x.approximate(f64::ln, -1.0..=1.0, 7), "not a finite");
-    keys.refused(x.approximate(f64::exp, 1.0..=1.0, 7), "`approximate`: needs a finite range");
+    keys.check(x.approximate(f64::exp, -1.0..=1.0, 31, 512), 1e-6, |i| a[i].exp());
+    keys.check((&x * 3.0).approximate(f64::sin, -3.0..=4.0, 14, 512), 1e-6, |i| (3.0 * a[i]).sin());
+    let far = |value: f64, range, f: fn(f64) -> f64| keys.load(&[value]).approximate(f, range, 14, 1);
+    keys.check(far(11.0, 10.0..=20.0, f64::sqrt), 1e-6, |i| if i == 0 { 11f64 } else { 15.0 }.sqrt());
+    keys.check(far(3e8, -4e8..=4e8, |x| x / 1e8), 1e-7, |i| if i == 0 { 3.0 } else { 0.0 });
+    keys.refused(far(1.0, -5e12..=5e12, f64::abs), "at most 1.1e9 long");
+    keys.refused(x.approximate(f64::ln, -1.0..=1.0, 7, 512), "not a finite");
+    keys.refused(x.approximate(f64::exp, 1.0..=1.0, 7, 512), "`approximate`: needs a finite range");
 }
 
 #[test]
 fn twenty_primes_a_public_key_and_flooding() {
-    let (params, a) = (Params::insecure_from_bits(1024, &[50; 20], &[50], 45).unwrap(), reals(7));
+    let (params, a) = (Params::insecure_from_bits(1024, &[50; 20], &[50], 47).unwrap(), reals(7));
     let client = ClientKey::generate(&params);
     let error = |found: Vec<f64>| {
         (found.iter().zip(&a).map(|(found, a)| (found - a).powi(2)).sum::<f64>() / 512.0).sqrt()
@@ -171,7 +175,7 @@ fn twenty_primes_a_public_key_and_flooding() {
     let ciphertext = client.public_key().unwrap().encrypt(&a).unwrap();
     assert!(
         error(client.decrypt(&client.encrypt(&a).unwrap()).unwrap()) < 1e-12
-            && error(client.decrypt(&ciphertext).unwrap()) < 1e-10
+            && error(client.decrypt(&ciphertext).unwrap()) < 1e-12
     );
     assert!((0.8e-3..1.2e-3).contains(&error(client.decrypt_with_flooding(&ciphertext, 1e-3).unwrap())));
     assert!(client.decrypt_with_flooding::<f64>(&ciphertext, 0.0).is_err());
@@ -184,6 +188,27 @@ fn twenty_primes_a_public_key_and_flooding() {
     );
 }
 
+/// A sum of slots is a single coefficient, which a wrap leaves anywhere.
+#[test]
+fn the_builders_magnitude_holds_and_a_sum_past_it_is_refused() {
+    for (magnitude, scale) in [(20, 40), (0, 30), (70, 57)] {
+        let params = Params::builder().magnitude_bits(magnitude).scale_bits(scale).build().unwrap();
+        let client = ClientKey::insecure_from_seed(&params, 1);
+        let server =
+            Evaluator::new(&client.server_key_with_rotations(&params.rotations_for_sums()), &CPU).unwrap();
+        for times in [1.0, 3.0, 100.0, 777.0, 1e4, 3e4] {
+            let value = 2f64.powi(magnitude as i32 / 2) * times;
+            let x = server.load(&client.encrypt(&[value]).unwrap()).unwrap();
+            match client.decrypt::<f64>(&server.compute(x.dot(&x)).unwrap()) {
+                Ok(slots) => {
+                    assert!((slots[0] / (value * value) - 1.0).abs() < 1e-2, "{value}: {}", slots[0])
+                }
+                Err(error) => assert!(times > 1.0 && error.to_string().contains("magnitude_bits")),
+            }
+        }
+    }
+}
+
 #[test]
 fn parameters_are_the_smallest_secure_ones_or_say_what_would_work() {
     let slots = |depth, slots| Params::builder().depth(depth).slots(slots).build().unwrap().slots();
@@ -192,7 +217,7 @@ fn parameters_are_the_smallest_secure_ones_or_say_what_would_work() {
         [4096, 4096, 8192, 16_384, 32_768, 32_768]
     );
     for (params, cause) in [
-        (Params::builder().depth(usize::MAX).build(), "the most are a depth of 59"),
+        (Params::builder().depth(usize::MAX).build(), "the most are a depth of 58"),
         (Params::builder().slots(65_537).build(), "65536 slots"),
         (Params::builder().scale_bits(0).build(), "use 20 to 57"),
         (
@@ -203,6 +228,8 @@ fn parameters_are_the_smallest_secure_ones_or_say_what_would_work() {
         (Params::from_bits(8192, &[], &[60], 40), "from 1 to 60"),
         (Params::from_bits(8192, &[60, 40], &[40], 40), "too few to switch keys"),
         (Params::from_bits(8192, &[40, 40], &[40], 40), "3 fewer than the first prime"),
+        (Params::from_bits(16384, &[60, 25, 60, 60], &[60], 25), "use primes of 25 bits"),
+        (Params::builder().magnitude_bits(u32::MAX).build(), "up to 200"),
         (Params::from_bits(5000, &[60], &[60], 40), "power of two"),
         (Params::from_bits(1 << 17, &[30, 20, 20, 20], &[30], 20), "too few primes of 20 bits"),
     ] {

@@ -6,20 +6,20 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-struct Ran {
-    ok: bool,
-    out: String,
-    err: String,
+pub struct Ran {
+    pub ok: bool,
+    pub out: String,
+    pub err: String,
 }
 
-fn command(arguments: &str) -> Command {
+pub fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep"));
     command.args(arguments.split(' ')).env_remove("LOCKSTEP_DEVICE");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
-fn feed(command: &mut Command, input: &[u8]) -> Ran {
+pub fn feed(command: &mut Command, input: &[u8]) -> Ran {
     let mut child = command.spawn().unwrap();
     let written = child.stdin.take().unwrap().write_all(input);
     assert!(written.err().is_none_or(|error| error.kind() == ErrorKind::BrokenPipe));
@@ -33,7 +33,7 @@ fn run(arguments: &str) -> Ran {
     feed(&mut command(arguments), b"")
 }
 
-fn objects(ran: &Ran) -> Vec<Value> {
+pub fn objects(ran: &Ran) -> Vec<Value> {
     assert!(ran.ok, "{}", ran.err);
     ran.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

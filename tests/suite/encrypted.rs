@@ -15,8 +15,8 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 /// change may: another machine must give the same.
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
-        (INSECURE_CLASSIC, "e38746ed5f4867d51ed943ff18af222d52efe0a0bc1c9b890827333b31fbac1d"),
-        (INSECURE_MULTI_BIT, "dcf36d81c855bb9b530546e66b33c1450dfd4472f5de2af56145a1a81755ace0"),
+        (INSECURE_CLASSIC, "d49903fefc0f9c05d233507182af9b8a2c86a91de85d86903034d48dccb5be84"),
+        (INSECURE_MULTI_BIT, "167633e20b0741377ccfeb776d4f7f95b2cb715c0896748f7e923be1bbc29226"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);
@@ -53,8 +53,8 @@ fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
 
 fn the_real_sets_divide_with_known_bytes(device: &Device) {
     let known = [
-        (Params::CLASSIC, "9a7ef249bac059e6deb86a499478251a3f82405a4d171cbc59f8943f51f7c399"),
-        (Params::MULTI_BIT, "e99fa38de02cdaadd2a7f0626bf8600653109f093687967cd2aaa0ffc39cd341"),
+        (Params::CLASSIC, "ff254311b1c12265073ac0087ebd342427e7f52ab33eada37bd003edfd384ebd"),
+        (Params::MULTI_BIT, "aeb0107c2d078bacdb3cf566eccb72feaf46c9353731034c5dc74403ac615a13"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);

@@ -39,8 +39,8 @@ fn squashed_values_decrypt_rightly_with_known_bytes(device: &Device) {
     assert_eq!(
         digests,
         [
-            "727137ef880347f0c78d03a9e08407723767b709d2e44bf77b3f530fe28b52be",
-            "b14877d894c5b237074b6848c09cc3dd73edd513e1a1f79a2a85607fc8b630f5"
+            "f16098c0534f9405b7ca4f80cd9d1176cc11696c69e306ca5ecc9694bfbfdc45",
+            "83c75218bbeb82c3206b04014145cad19e7a49aadda5eb7584e79ad517022a82"
         ]
     );
 }

@@ -1,16 +1,16 @@
 //! `lockstep calc`: the whole round trip, from keys to a decrypted result.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use clap::{Args, ValueEnum};
-use lockstep_fhe::tfhe::{ClientKey, Params, Plan};
+use clap::Args;
+use lockstep_fhe::tfhe::{ClientKey, Plan};
 use lockstep_fhe::unstable::{Encrypted, Engine, Radix, decrypt, encrypt};
 use lockstep_fhe::{Device, Result};
 use serde_json::{Value, json};
 
 use crate::expression::{Expression, show};
+use crate::keys::Choice;
 use crate::terminal::{self, Bar, Outcome, milliseconds};
 use crate::{Common, PlanName, lines};
 
@@ -19,33 +19,18 @@ pub struct Options {
     /// TYPE OP OPERAND..., or `-` to read such lines from standard input, with one set of keys
     #[arg(required = true, value_name = "WORD")]
     words: Vec<String>,
-    /// The parameter set
-    #[arg(long, value_name = "SET", default_value = "classic", ignore_case = true)]
-    params: ParamsName,
+    #[command(flatten)]
+    keys: Choice,
     /// What the circuits save first [default: lean for classic, shallow for multi-bit]
     #[arg(long, ignore_case = true)]
     plan: Option<PlanName>,
-    /// Make the keys from this number, so that a run can be repeated. Anyone can guess such keys
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
     /// Run the same circuit on clear numbers, with no keys
     #[arg(long)]
     simulate: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum ParamsName {
-    Classic,
-    #[value(alias = "multi_bit", alias = "multibit")]
-    MultiBit,
-}
-
 pub fn run(common: &Common, options: &Options) -> Outcome {
-    let params = match options.params {
-        ParamsName::Classic => Params::CLASSIC,
-        ParamsName::MultiBit => Params::MULTI_BIT,
-    };
-    let plan = options.plan.map_or(params.default_plan(), Plan::from);
+    let plan = options.plan.map_or(options.keys.params().default_plan(), Plan::from);
     // A device that is named is opened even to simulate, so that a wrong name is never passed over.
     let mut named = (common.device != "auto").then(|| common.open()).transpose()?;
     let mut keys: Option<Keys> = None;
@@ -58,7 +43,7 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
                 Some(keys) => keys,
                 None => {
                     let device = named.take().map_or_else(|| common.open(), Ok)?;
-                    keys.insert(Keys::new(&params, options.seed, &device, plan)?)
+                    keys.insert(Keys::new(&options.keys, &device, plan)?)
                 }
             };
             report = keys.compute(&expression)?;
@@ -77,16 +62,7 @@ fn timed(
 ) -> Result<(Vec<Radix>, Value)> {
     let start = Instant::now();
     let results = expression.apply(operands);
-    let cost = match bar.filter(Bar::is_shown) {
-        Some(bar) => engine.evaluate(
-            &results,
-            Some(&mut |progress| {
-                bar.show(progress);
-                ControlFlow::Continue(())
-            }),
-        ),
-        None => engine.evaluate(&results, None),
-    }?;
+    let cost = terminal::evaluate(engine, &results, bar)?;
     let ms = milliseconds(start.elapsed());
     Ok((results, json!({ "result": null, "levels": cost.levels, "bootstraps": cost.bootstraps, "ms": ms })))
 }
@@ -109,14 +85,8 @@ struct Keys {
 }
 
 impl Keys {
-    fn new(params: &Params, seed: Option<u64>, device: &Device, plan: Plan) -> Result<Self> {
-        let client = match seed {
-            Some(seed) => {
-                terminal::note("warning: keys made from --seed are guessable; use it only for tests");
-                ClientKey::insecure_from_seed(params, seed)
-            }
-            None => ClientKey::generate(params),
-        };
+    fn new(choice: &Choice, device: &Device, plan: Plan) -> Result<Self> {
+        let client = choice.client_key();
         Ok(Self {
             engine: Engine::new(&terminal::server_key(&client), device, plan)?,
             client,

@@ -1,23 +1,38 @@
 //! A `calc` line: `TYPE OP OPERAND...`.
 
+use std::ffi::OsStr;
+
 use lockstep_fhe::unstable::{BigInt, Operation, Radix, Role, Type};
 use lockstep_fhe::{Error, Result};
 
 /// More characters than a name has, or a number of 512 bits in binary with a separator after each digit.
 const LONGEST_WORD: usize = 1100;
 
-/// The end of `calc --help`.
-pub fn help() -> String {
+/// The list of operations, for a command's help.
+pub fn operations() -> String {
     let names: Vec<_> = Operation::ALL.iter().map(|operation| operation.name()).collect();
     let names: Vec<_> = names.chunks(8).map(|names| names.join(" ")).collect();
+    format!("OP is one of:\n  {} cast", names.join("\n  "))
+}
+
+/// The end of `calc --help`.
+pub fn help() -> String {
     format!(
-        "TYPE is u or i and an even width from 2 to 512, or bool.\n\n\
-         OP is one of:\n  {} cast\n\n\
+        "TYPE is u or i and an even width from 2 to 512, or bool.\n\n{}\n\n\
          An OPERAND is decimal, 0x hex, true or false. It is encrypted unless it starts with clear: or trivial:.\n\
          An amount, or the index of `get INDEX VALUE...`, is unsigned and as wide as TYPE, or typed: u8:200.\n\
          `cast` ends with a TYPE.",
-        names.join("\n  ")
+        operations()
     )
+}
+
+/// An operation, and the words that are its operands.
+pub fn operation<'a, W: AsRef<OsStr>>(name: &str, words: &'a [W]) -> Result<(Operation, &'a [W])> {
+    match words {
+        _ if !name.eq_ignore_ascii_case("cast") => Ok((name.parse()?, words)),
+        [_, to] => Ok((Operation::Cast(to.as_ref().to_string_lossy().parse()?), &words[..1])),
+        _ => Err(Error::Invalid(format!("`cast`: takes an operand and a type, not {} words", words.len()))),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,38 +58,18 @@ impl Expression {
     /// Reads a line, and checks everything about it that needs no keys.
     pub fn parse(line: &str) -> Result<Self> {
         let words: Vec<_> = line.split_whitespace().collect();
-        if let Some(word) = words.iter().find(|word| word.len() > LONGEST_WORD) {
-            let start: String = word.chars().take(20).collect();
-            return Err(Error::Invalid(format!(
-                "`{start}...` is too long for a name, or for a number of any type"
-            )));
-        }
+        words.iter().try_for_each(|word| check_length(word))?;
         let [ty, name, rest @ ..] = &words[..] else {
             return Err(Error::Invalid(
                 "an operation is missing; write TYPE OP OPERAND..., such as u8 add 1 2".into(),
             ));
         };
         let ty: Type = ty.parse()?;
-        let (operation, rest) = match rest {
-            _ if !name.eq_ignore_ascii_case("cast") => (name.parse()?, rest),
-            [_, to] => (Operation::Cast(to.parse()?), &rest[..1]),
-            _ => {
-                return Err(Error::Invalid(format!(
-                    "`cast`: takes an operand and a type, not {} words",
-                    rest.len()
-                )));
-            }
-        };
-        let operands = operation.roles_of(rest.len())?.zip(rest).map(|(role, word)| {
-            let ty = match role {
-                Role::Condition => Type::BOOL,
-                Role::Amount if ty == Type::BOOL => Type::COUNT,
-                Role::Amount => ty.unsigned(),
-                _ => ty,
-            };
-            Operand::parse(word, ty, role)
-                .map_err(|cause| Error::Invalid(format!("`{}`: {cause}", operation.name())))
-        });
+        let (operation, rest) = operation(name, rest)?;
+        let operands = operation
+            .roles_of(rest.len())?
+            .zip(rest)
+            .map(|(role, word)| Operand::of(operation, word, ty, role));
         let operands = operands.collect::<Result<Vec<_>>>()?;
         operation.check(ty, operands.iter().map(|operand| operand.ty))?;
         Ok(Self { ty, operation, operands })
@@ -82,11 +77,7 @@ impl Expression {
 
     /// The operands as values, with `load` for the encrypted ones.
     pub fn load(&self, mut load: impl FnMut(&Operand) -> Result<Radix>) -> Result<Vec<Radix>> {
-        let value = |operand: &Operand| match operand.form {
-            Form::Encrypted => load(operand),
-            Form::Clear => Ok(Radix::clear(operand.ty, &operand.value)),
-            Form::Trivial => Ok(Radix::trivial(operand.ty, &operand.value)),
-        };
+        let value = |operand: &Operand| operand.constant().map_or_else(|| load(operand), Ok);
         self.operands.iter().map(value).collect()
     }
 
@@ -95,10 +86,40 @@ impl Expression {
     }
 }
 
+fn check_length(word: &str) -> Result<()> {
+    if word.len() <= LONGEST_WORD {
+        return Ok(());
+    }
+    let start: String = word.chars().take(20).collect();
+    Err(Error::Invalid(format!("`{start}...` is too long for a name, or for a number of any type")))
+}
+
 impl Operand {
+    /// Reads an operand of an operation on values of type `ty`.
+    pub fn of(operation: Operation, word: &str, ty: Type, role: Role) -> Result<Self> {
+        let ty = match role {
+            Role::Condition => Type::BOOL,
+            Role::Amount if ty == Type::BOOL => Type::COUNT,
+            Role::Amount => ty.unsigned(),
+            _ => ty,
+        };
+        Self::parse(word, ty, role)
+            .map_err(|cause| Error::Invalid(format!("`{}`: {cause}", operation.name())))
+    }
+
+    /// The value, unless it is to be encrypted.
+    pub fn constant(&self) -> Option<Radix> {
+        match self.form {
+            Form::Encrypted => None,
+            Form::Clear => Some(Radix::clear(self.ty, &self.value)),
+            Form::Trivial => Some(Radix::trivial(self.ty, &self.value)),
+        }
+    }
+
     /// Reads `[clear:|trivial:][TYPE:]VALUE`, with the prefixes in either order.
-    fn parse(word: &str, default: Type, role: Role) -> Result<Self> {
-        let plain = word.to_lowercase();
+    pub fn parse(word: &str, default: Type, role: Role) -> Result<Self> {
+        check_length(word)?;
+        let plain = word.trim().to_lowercase();
         let mut parts = plain.rsplit(':');
         let (text, mut form, mut ty) = (parts.next().unwrap_or_default(), None, None);
         for prefix in parts {

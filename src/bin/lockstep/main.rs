@@ -5,7 +5,10 @@
 mod bench;
 mod calc;
 mod devices;
+mod eval;
 mod expression;
+mod files;
+mod keys;
 mod lines;
 mod terminal;
 
@@ -49,6 +52,17 @@ enum Command {
     /// Make keys, encrypt, compute and decrypt: `lockstep calc i16 div_rem -1000 7`
     #[command(after_help = expression::help())]
     Calc(calc::Options),
+    /// Make a client key and a server key, and save them
+    Keygen(keys::Keygen),
+    /// Encrypt a value to a file: `lockstep encrypt i64 -1000 --key client.key --out a.ct`
+    Encrypt(files::Encrypt),
+    /// Compute on files, with the server key alone: `lockstep eval add a.ct clear:1 --key server.key --out b.ct`
+    #[command(after_help = eval::help())]
+    Eval(eval::Options),
+    /// Decrypt files, and print their values
+    Decrypt(files::Decrypt),
+    /// Check files of any kind, and say what they hold. No secret is shown
+    Inspect(files::Inspect),
     /// List the devices, what `auto` picks, and why any is unusable
     Devices,
     /// Compare every kernel on a device with the reference
@@ -88,6 +102,11 @@ fn main() -> ExitCode {
     terminal::start_log(matches!(command, Command::Devices));
     let outcome = match command {
         Command::Calc(options) => calc::run(&common, &options),
+        Command::Keygen(options) => keys::generate(&options),
+        Command::Encrypt(options) => files::encrypt(&options),
+        Command::Eval(options) => eval::run(&common, &options),
+        Command::Decrypt(options) => files::decrypt(&common, &options),
+        Command::Inspect(options) => files::inspect(&common, &options),
         Command::Devices => devices::list(&common),
         Command::Selftest => devices::selftest(&common),
         Command::Bench(options) => bench::run(&common, &options),

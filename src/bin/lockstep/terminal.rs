@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lockstep_fhe::tfhe::{ClientKey, Progress, ServerKey};
-use lockstep_fhe::unstable::server_key_with_progress;
+use lockstep_fhe::tfhe::{ClientKey, Cost, Progress, ServerKey};
+use lockstep_fhe::unstable::{Engine, Radix, server_key_with_progress};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde_json::Value;
 
@@ -99,4 +101,14 @@ impl Bar {
 pub fn server_key(client: &ClientKey) -> ServerKey {
     let bar = Bar::new("making keys");
     server_key_with_progress(client, &|progress| bar.show(progress))
+}
+
+/// Computes values, with a bar if there is one and it shows.
+pub fn evaluate(engine: &Arc<Engine>, values: &[Radix], bar: Option<Bar>) -> lockstep_fhe::Result<Cost> {
+    let Some(bar) = bar.filter(Bar::is_shown) else { return engine.evaluate(values, None) };
+    let mut show = |progress| {
+        bar.show(progress);
+        ControlFlow::Continue(())
+    };
+    engine.evaluate(values, Some(&mut show))
 }

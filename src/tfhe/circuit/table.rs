@@ -39,6 +39,15 @@ impl Table {
         })
     }
 
+    /// The table that keeps a digit as it is. `largest` is 1 or 3.
+    pub fn keeping(largest: u8) -> Self {
+        Self {
+            halves: std::array::from_fn(|x| 2 * (x as u8 & largest) as i8),
+            offset: 0,
+            reachable: (2 << largest) - 1,
+        }
+    }
+
     /// The table as a backend takes it.
     pub fn lookup(&self, row: u32) -> Lookup {
         let torus = |halves: i32| (halves as u32) << (SHIFT - 1);

@@ -7,7 +7,7 @@ use lockstep_reference::tfhe::{DeviceKey, HostKey, LARGE, Sum};
 use lockstep_reference::{Backend, Fault, Rows};
 
 use super::machine::{Job, Machine};
-use crate::tfhe::circuit::Slot;
+use crate::tfhe::circuit::{Slot, Table};
 use crate::{Error, Result};
 
 pub(super) struct Encrypted {
@@ -53,10 +53,15 @@ impl Encrypted {
         Ok(self.backend.combine(&self.store, sums, &mut self.combined)?)
     }
 
-    fn combine_and_switch(&mut self, sums: &[Sum]) -> Result<()> {
-        if self.switched.rows() < sums.len() {
-            self.switched = self.larger(&self.switched, sums.len())?;
+    fn reserve_switched(&mut self, rows: usize) -> Result<()> {
+        if self.switched.rows() < rows {
+            self.switched = self.larger(&self.switched, rows)?;
         }
+        Ok(())
+    }
+
+    fn combine_and_switch(&mut self, sums: &[Sum]) -> Result<()> {
+        self.reserve_switched(sums.len())?;
         self.combine(sums)?;
         Ok(self.backend.keyswitch(&self.key, &self.combined, sums.len(), &mut self.switched)?)
     }
@@ -106,6 +111,20 @@ impl Machine for Encrypted {
         self.backend.squash(key, &self.switched, sums.len(), &mut squashed)?;
         self.backend.read(&squashed, 0, bytemuck::cast_slice_mut(&mut words))?;
         Ok(words)
+    }
+
+    fn switch(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
+        self.combine_and_switch(sums)?;
+        let mut words = vec![0; sums.len() * self.switched.width()];
+        self.backend.read(&self.switched, 0, &mut words)?;
+        Ok(words)
+    }
+
+    fn unswitch(&mut self, words: &[u32], table: &Table, slots: &[Slot]) -> Result<()> {
+        self.reserve_switched(slots.len())?;
+        self.backend.write(&mut self.switched, 0, words)?;
+        let lookups: Vec<_> = slots.iter().map(|&slot| table.lookup(slot)).collect();
+        Ok(self.backend.bootstrap(&self.key, &self.switched, &lookups, &mut self.store)?)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use lockstep_reference::tfhe::Sum;
 
-use crate::Result;
 use crate::tfhe::circuit::{Slot, Table};
+use crate::{Error, Result};
 
 /// One bootstrap, with its inputs and its result in slots.
 #[derive(Clone, Copy)]
@@ -30,5 +30,19 @@ pub(super) trait Machine: Send {
     /// A row for each sum.
     fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>>;
     /// The squashed ciphertext of each sum. Even with no sums, this is an error if the key for it is missing.
-    fn squash(&mut self, sums: &[Sum]) -> Result<Vec<u128>>;
+    fn squash(&mut self, _: &[Sum]) -> Result<Vec<u128>> {
+        Err(keyless())
+    }
+    /// A row under the small key for each sum.
+    fn switch(&mut self, _: &[Sum]) -> Result<Vec<u32>> {
+        Err(keyless())
+    }
+    /// Fills slots from rows under the small key, through a table.
+    fn unswitch(&mut self, _: &[u32], _: &Table, _: &[Slot]) -> Result<()> {
+        Err(keyless())
+    }
+}
+
+pub(super) fn keyless() -> Error {
+    Error::Invalid("a simulator has no keys and no ciphertexts".into())
 }

@@ -13,7 +13,7 @@ use std::thread::{self, ThreadId};
 use machine::Machine;
 use schedule::Schedule;
 
-use super::ciphertext::KeyId;
+use super::ciphertext::KeySet;
 use super::circuit::{Block, Graph};
 use super::radix::Radix;
 use super::server_key::Parts;
@@ -52,7 +52,7 @@ type Report<'a> = Option<&'a mut dyn FnMut(Progress) -> ControlFlow<()>>;
 pub struct Engine {
     pub(super) plan: Plan,
     /// Absent in a simulator.
-    key: Option<KeyId>,
+    keys: Option<KeySet>,
     graph: Mutex<Graph>,
     machine: Mutex<Box<dyn Machine>>,
     /// The thread whose run calls a progress callback, and so already holds the machine.
@@ -67,10 +67,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Engine {
     /// Puts a key on a device.
     pub fn new(key: &ServerKey, device: &Device, plan: Plan) -> Result<Arc<Self>> {
-        let Parts { id, host, squashing } = key.made.clone()?;
+        let Parts { keys, host, squashing, .. } = key.made.clone()?;
         let machine =
             encrypted::Encrypted::new(crate::device::backend(device).clone(), host, squashing.as_deref())?;
-        Ok(Self::on(Box::new(machine), Some(id), plan))
+        Ok(Self::on(Box::new(machine), Some(keys), plan))
     }
 
     /// An engine on clear numbers, in which each value stands for `inputs` of them.
@@ -78,10 +78,10 @@ impl Engine {
         Self::on(Box::new(simulator::Simulator::new(inputs)), None, plan)
     }
 
-    fn on(machine: Box<dyn Machine>, key: Option<KeyId>, plan: Plan) -> Arc<Self> {
+    fn on(machine: Box<dyn Machine>, keys: Option<KeySet>, plan: Plan) -> Arc<Self> {
         Arc::new(Self {
             plan,
-            key,
+            keys,
             graph: Mutex::default(),
             machine: Mutex::new(machine),
             reporting: Mutex::default(),

@@ -57,10 +57,6 @@ impl Machine for Simulator {
         Ok(())
     }
 
-    fn squash(&mut self, _: &[Sum]) -> Result<Vec<u128>> {
-        Err(Error::operand("squash", "a simulator has no noise to squash"))
-    }
-
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

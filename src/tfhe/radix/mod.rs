@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use num_bigint::BigInt;
 
 pub use operation::{Operation, Role};
+pub(super) use types::MAX_BITS;
 pub use types::Type;
 
 use super::Plan;

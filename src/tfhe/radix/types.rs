@@ -7,7 +7,7 @@ use num_bigint::{BigInt, BigUint};
 
 use crate::{Error, Result};
 
-const MAX_BITS: usize = 512;
+pub(crate) const MAX_BITS: usize = 512;
 
 /// `bool`, or an integer type of any even width from 2 to 512 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

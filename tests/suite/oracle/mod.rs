@@ -1,5 +1,6 @@
 //! Slow and obviously right versions of what the library computes.
 
+pub mod format;
 pub mod integers;
 pub mod program;
 pub mod reals;

@@ -1,15 +1,40 @@
 //! Reads bytes as a program, and runs it under both plans and on plain integers. The fuzzer uses it too.
 
+use std::sync::Arc;
+
 use lockstep_fhe::tfhe::Plan;
 use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Role, Type};
 
 use super::integers::{divides, expected, wrap};
 
-/// Inputs that the simulator runs together.
-const INPUTS: usize = 4;
-const WIDTHS: [usize; 8] = [2, 4, 6, 8, 10, 16, 22, 46];
+/// What a program runs on.
+pub trait Subject {
+    /// The numbers that a value stands for at once.
+    const INPUTS: usize;
+    const WIDTHS: &[usize];
+    /// A program stops at this many values.
+    const VALUES: usize;
+    fn load(&self, ty: Type, numbers: &[BigInt]) -> Radix;
+    fn reveal(&self, value: &Radix) -> Vec<BigInt>;
+}
 
-/// A value in the simulator, and what it should be for each input.
+struct Simulator(Arc<Engine>);
+
+impl Subject for Simulator {
+    const INPUTS: usize = 4;
+    const WIDTHS: &[usize] = &[2, 4, 6, 8, 10, 16, 22, 46];
+    const VALUES: usize = 100;
+
+    fn load(&self, ty: Type, numbers: &[BigInt]) -> Radix {
+        self.0.assume(ty, numbers).unwrap()
+    }
+
+    fn reveal(&self, value: &Radix) -> Vec<BigInt> {
+        self.0.reveal(value).unwrap()
+    }
+}
+
+/// A value, and what it should be for each input.
 #[derive(Clone)]
 struct Value(Radix, Vec<BigInt>);
 
@@ -20,8 +45,8 @@ impl Reader<'_> {
         self.0.next().map_or(0, |&byte| usize::from(byte) % bound)
     }
 
-    fn ty(&mut self) -> Type {
-        format!("{}{}", ["u", "i"][self.below(2)], WIDTHS[self.below(WIDTHS.len())]).parse().unwrap()
+    fn ty(&mut self, widths: &[usize]) -> Type {
+        format!("{}{}", ["u", "i"][self.below(2)], widths[self.below(widths.len())]).parse().unwrap()
     }
 
     fn number(&mut self, ty: Type) -> BigInt {
@@ -32,17 +57,24 @@ impl Reader<'_> {
 
 /// Panics if any value differs from the oracle's, or a node outlives its values. Gives the values checked.
 pub fn run(bytes: &[u8]) -> usize {
-    [Plan::Lean, Plan::Shallow].into_iter().map(|plan| run_under(plan, &mut Reader(bytes.iter()))).sum()
+    let under = |plan: Plan| {
+        let simulator = Simulator(Engine::simulator(plan, Simulator::INPUTS));
+        let checked = run_on(&simulator, bytes);
+        assert_eq!(simulator.0.footprint().0, 0);
+        checked
+    };
+    under(Plan::Lean) + under(Plan::Shallow)
 }
 
-fn run_under(plan: Plan, reader: &mut Reader<'_>) -> usize {
-    let (engine, mut values, mut ty) = (Engine::simulator(plan, INPUTS), Vec::<Value>::new(), reader.ty());
-    let check =
-        |Value(value, wanted): &Value| assert_eq!(engine.reveal(value).as_ref(), Ok(wanted), "{plan:?}");
-    while reader.0.len() > 0 && values.len() < 100 {
+/// Panics if any value differs from the oracle's. Gives the values checked.
+pub fn run_on<S: Subject>(subject: &S, bytes: &[u8]) -> usize {
+    let mut reader = Reader(bytes.iter());
+    let (mut values, mut ty) = (Vec::<Value>::new(), reader.ty(S::WIDTHS));
+    let check = |Value(value, wanted): &Value| assert_eq!(&subject.reveal(value), wanted);
+    while reader.0.len() > 0 && values.len() < S::VALUES {
         let operation = match reader.below(Operation::ALL.len() + 12).checked_sub(12) {
             Some(index) => Operation::ALL[index],
-            None => [Operation::Add, Operation::Sub, Operation::Sum, Operation::Cast(reader.ty())]
+            None => [Operation::Add, Operation::Sub, Operation::Sum, Operation::Cast(reader.ty(S::WIDTHS))]
                 [reader.below(4)],
         };
         let extra = if matches!(operation, Operation::Sum | Operation::Get) { reader.below(7) } else { 0 };
@@ -57,19 +89,19 @@ fn run_under(plan: Plan, reader: &mut Reader<'_>) -> usize {
             let earlier = values.iter().rev().filter(|value| value.0.ty() == ty).nth(reader.below(3));
             operands.push(match (kind, earlier) {
                 (0, _) if !(divides(operation) && position == 1 && number == BigInt::ZERO) => {
-                    Value(Radix::clear(ty, &number), vec![number; INPUTS])
+                    Value(Radix::clear(ty, &number), vec![number; S::INPUTS])
                 }
-                (0 | 1, _) => Value(Radix::trivial(ty, &number), vec![number; INPUTS]),
+                (0 | 1, _) => Value(Radix::trivial(ty, &number), vec![number; S::INPUTS]),
                 (3.., Some(earlier)) => earlier.clone(),
                 _ => {
-                    let numbers: Vec<_> = (0..INPUTS).map(|_| reader.number(ty)).collect();
-                    values.push(Value(engine.assume(ty, &numbers).unwrap(), numbers));
+                    let numbers: Vec<_> = (0..S::INPUTS).map(|_| reader.number(ty)).collect();
+                    values.push(Value(subject.load(ty, &numbers), numbers));
                     values[values.len() - 1].clone()
                 }
             });
         }
         let input = |i: usize| operands.iter().map(|operand| operand.1[i].clone()).collect::<Vec<_>>();
-        let wanted: Vec<_> = (0..INPUTS).map(|i| expected(operation, ty, &input(i))).collect();
+        let wanted: Vec<_> = (0..S::INPUTS).map(|i| expected(operation, ty, &input(i))).collect();
         let results = operation.apply(ty, &operands.iter().map(|operand| &operand.0).collect::<Vec<_>>());
         for (k, result) in results.into_iter().enumerate() {
             values.push(Value(result, wanted.iter().map(|wanted| wanted[k].clone()).collect()));
@@ -83,7 +115,5 @@ fn run_under(plan: Plan, reader: &mut Reader<'_>) -> usize {
             _ => {}
         }
     }
-    let checked = values.drain(..).rev().inspect(check).count();
-    assert_eq!(engine.footprint().0, 0);
-    checked
+    values.drain(..).rev().inspect(check).count()
 }

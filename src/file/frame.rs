@@ -1,0 +1,276 @@
+//! What every file has around its body: the header, the description and two checksums.
+
+use std::fmt;
+use std::io::{ErrorKind, Read, Write};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use zeroize::Zeroizing;
+
+use super::{Fields, Record, malformed};
+use crate::memory::reserve;
+use crate::{Error, Result};
+
+const MAGIC: &[u8; 8] = b"LOCKSTEP";
+/// The format that is written, and the newest that is read.
+const VERSION: u16 = 1;
+/// Bytes before the description.
+const HEADER: usize = 56;
+const CHECKSUM: u64 = 32;
+const MAX_DESCRIPTION: u32 = 1 << 16;
+const MAX_BODY: u64 = 1 << 38;
+/// Bytes that are read or written at a time. A secret is no larger, so it is never moved and left behind.
+const CHUNK: usize = 1 << 20;
+
+/// Tells one key set from another. It is public, and tells nothing about the secrets.
+pub type KeyId = [u8; 32];
+
+/// A scheme, by its number in a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Tfhe = 1,
+    Bfv = 2,
+    Ckks = 3,
+}
+
+/// What a file holds, by its number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Item {
+    Params = 1,
+    ClientKey = 2,
+    PublicKey = 3,
+    ServerKey = 4,
+    Ciphertext = 5,
+    Squashed = 6,
+}
+
+const FAMILIES: [(Family, &str); 3] = [(Family::Tfhe, "TFHE"), (Family::Bfv, "BFV"), (Family::Ckks, "CKKS")];
+const ITEMS: [(Item, &str); 6] = [
+    (Item::Params, "parameter set"),
+    (Item::ClientKey, "client key"),
+    (Item::PublicKey, "public key"),
+    (Item::ServerKey, "server key"),
+    (Item::Ciphertext, "ciphertext"),
+    (Item::Squashed, "squashed ciphertext"),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Kind(pub Family, pub Item);
+
+impl Kind {
+    /// Whether a file that starts with these bytes claims to be a secret key. Every version keeps that byte's meaning.
+    pub(super) fn marks_secret(start: &[u8]) -> bool {
+        start.starts_with(MAGIC) && start.get(11) == Some(&(Item::ClientKey as u8))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", FAMILIES[self.0 as usize - 1].1, ITEMS[self.1 as usize - 1].1)
+    }
+}
+
+/// Turns words from the host's byte order to little-endian, or back.
+fn swap_if_needed<W: Pod>(bytes: &mut [u8]) {
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(size_of::<W>()).for_each(<[u8]>::reverse);
+    }
+}
+
+/// A file that is being written.
+pub struct Sink<'a> {
+    stream: &'a mut dyn Write,
+    kind: Kind,
+    hasher: Zeroizing<blake3::Hasher>,
+    waiting: Zeroizing<Vec<u8>>,
+    /// Bytes of the body that are still to come.
+    owed: u64,
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(stream: &'a mut dyn Write, kind: Kind) -> Self {
+        Self { stream, kind, hasher: Zeroizing::default(), waiting: Zeroizing::default(), owed: 0 }
+    }
+
+    /// Writes all that comes before a body of `length` bytes.
+    pub fn start(&mut self, id: &KeyId, description: &Record, length: u64) -> Result<()> {
+        if length > MAX_BODY || description.0.len() > MAX_DESCRIPTION as usize {
+            return Err(Error::Invalid(format!("this {} is past the limits of a file", self.kind)));
+        }
+        let mut head = Record::default();
+        head.bytes(MAGIC).bytes(&VERSION.to_le_bytes()).bytes(&[self.kind.0 as u8, self.kind.1 as u8]);
+        head.bytes(&(description.0.len() as u32).to_le_bytes())
+            .number(length)
+            .bytes(id)
+            .bytes(&description.0);
+        let checksum = blake3::hash(&head.0);
+        self.owed = head.bytes(checksum.as_bytes()).0.len() as u64 + length;
+        self.waiting.reserve_exact((self.owed + CHECKSUM).min(CHUNK as u64) as usize);
+        self.words(&head.0)
+    }
+
+    /// Adds to the body.
+    pub fn words<W: Pod>(&mut self, words: &[W]) -> Result<()> {
+        self.owed = self.owed.wrapping_sub(size_of_val(words) as u64);
+        for bytes in cast_slice::<W, u8>(words).chunks(CHUNK) {
+            if self.waiting.len() + bytes.len() > CHUNK {
+                self.send()?;
+            }
+            let start = self.waiting.len();
+            self.waiting.extend_from_slice(bytes);
+            swap_if_needed::<W>(&mut self.waiting[start..]);
+            self.hasher.update(&self.waiting[start..]);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.stream.write_all(&self.waiting).map_err(|error| Error::io("could not write", &error))?;
+        self.waiting.clear();
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        if self.owed != 0 {
+            return Err(Error::Internal(format!(
+                "a {} did not have the length that it announced",
+                self.kind
+            )));
+        }
+        self.waiting.extend_from_slice(self.hasher.finalize().as_bytes());
+        self.send()?;
+        self.stream.flush().map_err(|error| Error::io("could not write", &error))
+    }
+}
+
+/// A file whose header and description have been read, and have passed their checksum.
+pub struct Head<'a> {
+    pub kind: Kind,
+    pub version: u16,
+    pub id: KeyId,
+    pub fields: Fields,
+    /// Bytes in the whole file.
+    pub size: u64,
+    length: u64,
+    body: Body<'a>,
+}
+
+impl<'a> Head<'a> {
+    /// `size` is how many bytes the stream has, if that is known.
+    pub(super) fn read(stream: &'a mut dyn Read, size: Option<u64>) -> Result<Self> {
+        let mut start = Vec::with_capacity(HEADER);
+        stream
+            .take(HEADER as u64)
+            .read_to_end(&mut start)
+            .map_err(|error| Error::io("could not read", &error))?;
+        if start.is_empty() || !start.iter().zip(MAGIC).all(|pair| pair.0 == pair.1) {
+            return malformed(if start.is_empty() {
+                "the file is empty"
+            } else {
+                "this is not a Lockstep file"
+            });
+        }
+        let mut body = Body { stream, hasher: Zeroizing::default() };
+        body.hasher.update(&start);
+        let mut header = Fields(start.into_iter());
+        if header.0.len() < HEADER {
+            return malformed("the file is cut short in its header");
+        }
+        let (_, version) = (header.word()?, u16::from_le_bytes(header.bytes()?));
+        if version > VERSION {
+            return malformed(format!(
+                "the file has format version {version}, and this Lockstep reads up to {VERSION}; upgrade it"
+            ));
+        }
+        let ([family, item], described) = (header.bytes()?, u32::from_le_bytes(header.bytes()?));
+        let (length, id) = (header.word()?, header.bytes()?);
+        if described > MAX_DESCRIPTION || length > MAX_BODY {
+            return malformed(format!(
+                "the file claims {described} and {length} bytes, past the limits of {MAX_DESCRIPTION} and {MAX_BODY}"
+            ));
+        }
+        let fields = Fields(body.words(described as usize)?.into_iter());
+        body.check("header")?;
+        let kind =
+            match (FAMILIES.iter().find(|f| f.0 as u8 == family), ITEMS.iter().find(|i| i.0 as u8 == item)) {
+                (Some(family), Some(item)) if version > 0 => Kind(family.0, item.0),
+                _ => return malformed(format!("format version {version} has no kind {family}.{item}")),
+            };
+        let whole = HEADER as u64 + u64::from(described) + length + 2 * CHECKSUM;
+        match size.unwrap_or(whole) {
+            size if size < whole => {
+                malformed(format!("the file is cut short: it has {size} of {whole} bytes"))
+            }
+            size if size > whole => malformed(format!("the file has {} bytes after its end", size - whole)),
+            size => Ok(Self { kind, version, id, fields, size, length, body }),
+        }
+    }
+
+    pub(super) fn expect(self, kind: Kind) -> Result<Self> {
+        if self.kind == kind { Ok(self) } else { malformed(format!("this is a {}, not a {kind}", self.kind)) }
+    }
+
+    pub fn note_security(&self, secure: bool) {
+        if !secure {
+            log::warn!("this {} has insecure parameters, which are only for tests", self.kind);
+        }
+    }
+
+    /// Reads the body, whose `length` follows from the description, and checks its checksum.
+    pub fn body<T>(mut self, length: u64, read: impl FnOnce(&mut Body<'_>) -> Result<T>) -> Result<T> {
+        if self.fields.0.len() > 0 {
+            return malformed("the description has a field too many");
+        }
+        if length != self.length {
+            return malformed(format!(
+                "the body has {} bytes, but such a {} has {length}",
+                self.length, self.kind
+            ));
+        }
+        let words = read(&mut self.body)?;
+        self.body.check("body").map(|()| words)
+    }
+}
+
+/// The rest of a file that is being read.
+pub struct Body<'a> {
+    stream: &'a mut dyn Read,
+    hasher: Zeroizing<blake3::Hasher>,
+}
+
+impl Body<'_> {
+    /// The next words. Memory is taken as they arrive, so a length that is only claimed costs none.
+    pub fn words<W: Pod>(&mut self, count: usize) -> Result<Vec<W>> {
+        let mut words = Vec::new();
+        while words.len() < count {
+            let (start, more) = (words.len(), (count - words.len()).min(CHUNK / size_of::<W>()));
+            if words.capacity() < start + more {
+                reserve(&mut words, (count - start).min(start.max(more)))?;
+            }
+            words.resize(start + more, W::zeroed());
+            self.fill(&mut words[start..])?;
+        }
+        Ok(words)
+    }
+
+    /// Overwrites words with the next ones.
+    pub fn fill<W: Pod>(&mut self, words: &mut [W]) -> Result<()> {
+        let bytes = cast_slice_mut(words);
+        self.stream.read_exact(bytes).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => Error::Format("the file is cut short".into()),
+            _ => Error::io("could not read", &error),
+        })?;
+        self.hasher.update(bytes);
+        swap_if_needed::<W>(bytes);
+        Ok(())
+    }
+
+    fn check(&mut self, part: &str) -> Result<()> {
+        let (expected, mut found) = (self.hasher.finalize(), [0u8; CHECKSUM as usize]);
+        self.fill(&mut found)?;
+        if expected == found {
+            Ok(())
+        } else {
+            malformed(format!("the file is damaged: its {part} fails its checksum"))
+        }
+    }
+}

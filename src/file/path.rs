@@ -1,0 +1,129 @@
+//! Files by path. A new one is written beside the old, and then takes its name.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{Item, Kind, Stored};
+use crate::{Error, Result};
+
+/// The most symbolic links that are followed from a path.
+const LINKS: usize = 40;
+
+/// Puts a path before an error about its file.
+fn named(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Format(cause) => Error::Format(format!("{}: {cause}", path.display())),
+        Error::Io { kind, cause } => Error::Io { kind, cause: format!("{}: {cause}", path.display()) },
+        other => other,
+    }
+}
+
+fn not_saved(error: io::Error) -> Error {
+    Error::io("could not save", &error)
+}
+
+/// Calls `read` on a file and, unless it is a pipe or a device, its size.
+pub fn open_with<T>(path: &Path, read: impl FnOnce(&mut dyn Read, Option<u64>) -> Result<T>) -> Result<T> {
+    let open = || {
+        let mut file = File::open(path).map_err(|error| Error::io("could not open", &error))?;
+        let size = file.metadata().ok().filter(fs::Metadata::is_file).map(|metadata| metadata.len());
+        read(&mut file, size)
+    };
+    open().map_err(named(path))
+}
+
+/// Where saving to a path would put its file, or why it would be refused. This lets a caller find that out before long work.
+pub fn check_target(path: &Path, secret: bool, replace: bool) -> Result<PathBuf> {
+    let refuse = |kind: ErrorKind, cause: &str| Err(Error::Io { kind, cause: cause.into() });
+    let check = || {
+        match fs::metadata(path) {
+            Ok(old) if old.is_dir() => {
+                return refuse(ErrorKind::IsADirectory, "this is a folder; name a file");
+            }
+            Ok(old) if !old.is_file() => return Ok(path.into()),
+            Ok(_) if !replace && holds_secret(path).map_err(not_saved)? => {
+                return refuse(
+                    ErrorKind::AlreadyExists,
+                    "this is a secret key, which is not replaced unasked",
+                );
+            }
+            Ok(_) if !replace && secret => {
+                return refuse(
+                    ErrorKind::AlreadyExists,
+                    "the file exists, and a secret key replaces none unasked",
+                );
+            }
+            _ => {}
+        }
+        let links = std::iter::successors(std::path::absolute(path).ok(), |link| {
+            Some(link.parent()?.join(fs::read_link(link).ok()?))
+        });
+        let target = links.take(LINKS).last().unwrap_or_default();
+        match (target.parent(), target.file_name()) {
+            (Some(folder), Some(name)) => Ok(folder.canonicalize().map_err(not_saved)?.join(name)),
+            _ => refuse(ErrorKind::InvalidInput, "this is not the name of a file"),
+        }
+    };
+    check().map_err(named(path))
+}
+
+fn holds_secret(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(16).read_to_end(&mut start)?;
+    Ok(Kind::marks_secret(&start))
+}
+
+/// A file that is whole on the disk, but does not have its name yet. Dropping it removes it.
+pub struct Staged {
+    /// Absent if the target is a pipe or a device, which has been written to as it is.
+    file: Option<NamedTempFile>,
+    target: PathBuf,
+    replace: bool,
+}
+
+impl Staged {
+    /// Writes an item beside its path.
+    pub fn new<T: Stored>(item: &T, path: &Path, replace: bool) -> Result<Self> {
+        let secret = T::KIND.1 == Item::ClientKey;
+        let target = check_target(path, secret, replace)?;
+        let write = || {
+            let old = fs::metadata(&target).ok();
+            if old.as_ref().is_some_and(|old| !old.is_file()) {
+                return item
+                    .write_to(File::options().write(true).open(&target).map_err(not_saved)?)
+                    .map(|()| None);
+            }
+            let file = beside(&target, secret).map_err(not_saved)?;
+            if let Some(old) = old.filter(|_| !secret) {
+                file.as_file().set_permissions(old.permissions()).map_err(not_saved)?;
+            }
+            item.write_to(file.as_file())?;
+            file.as_file().sync_all().map_err(not_saved)?;
+            Ok(Some(file))
+        };
+        Ok(Self { file: write().map_err(named(path))?, replace: replace || !secret, target })
+    }
+
+    /// Gives the file its name.
+    pub fn commit(self) -> Result<()> {
+        let Self { file: Some(file), target, replace } = self else { return Ok(()) };
+        let renamed = if replace { file.persist(&target) } else { file.persist_noclobber(&target) };
+        renamed.map_err(|failure| not_saved(failure.error)).map_err(named(&target))?;
+        // This makes the name outlast a power cut. Not every system can sync a folder, and the file is whole either way.
+        target.parent().and_then(|folder| File::open(folder).ok()?.sync_all().ok());
+        Ok(())
+    }
+}
+
+fn beside(target: &Path, secret: bool) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".lockstep-").suffix(".partial");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if secret { 0o600 } else { 0o666 }));
+    #[cfg(not(unix))]
+    let _ = secret;
+    builder.tempfile_in(target.parent().unwrap_or(target))
+}

@@ -1,0 +1,105 @@
+//! TFHE's parameters, keys and ciphertexts as files.
+
+mod ciphertexts;
+mod keys;
+
+use bytemuck::Pod;
+use lockstep_reference::cpu::Workers;
+use lockstep_reference::tfhe::{self, MAX_DIMENSION, Shape};
+use rayon::prelude::*;
+
+use super::Params;
+use super::ciphertext::KeySet;
+use crate::Result;
+use crate::file::sealed::Stored;
+use crate::file::{Family, Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
+use crate::memory::zeros;
+use crate::random::Seed;
+
+const KINDS: [tfhe::Kind; 2] = [tfhe::Kind::Classic, tfhe::Kind::MultiBit];
+
+/// A description that starts with the parameters, as each does.
+fn describe(params: &Params) -> Record {
+    let (mut record, shape) = (Record::default(), params.shape());
+    record.number((shape.kind == KINDS[1]).into()).number(shape.dimension as u64);
+    record
+}
+
+fn key_set(head: &mut Head<'_>) -> Result<KeySet> {
+    let kind = KINDS[head.fields.number("kind of bootstrap", 1)?];
+    let dimension = head.fields.number("size of the small key", MAX_DIMENSION)?;
+    let Some(params) = Params::of(Shape { kind, dimension }) else {
+        return malformed(format!("no parameter set of this kind has a small key of {dimension} bits"));
+    };
+    head.note_security(params.is_secure());
+    Ok(KeySet { id: head.id, params })
+}
+
+impl Stored for Params {
+    const KIND: Kind = Kind(Family::Tfhe, Item::Params);
+
+    fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
+        refuse_insecure(self.is_secure())?;
+        sink.start(&[0; 32], &describe(self), 0)
+    }
+
+    fn decode(mut head: Head<'_>) -> Result<Self> {
+        let params = key_set(&mut head)?.params;
+        refuse_insecure(params.is_secure())?;
+        head.body(0, |_| Ok(params))
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        vec![("parameters", self.to_string())]
+    }
+}
+
+/// Ciphertexts whose masks grow from a seed, so that a file holds only their bodies.
+#[derive(Clone, Copy)]
+struct Seeded {
+    /// The seed's streams, and the ciphertexts that each gives masks to.
+    streams: usize,
+    each: usize,
+    /// Words in a mask, and in a body.
+    mask: usize,
+    body: usize,
+}
+
+impl Seeded {
+    /// The words that a file holds.
+    fn words(self, seeded: bool) -> usize {
+        self.streams * self.each * (self.body + if seeded { 0 } else { self.mask })
+    }
+
+    fn write<W: Pod>(self, sink: &mut Sink<'_>, seeded: bool, words: &[W]) -> Result<()> {
+        let first = if seeded { self.mask } else { 0 };
+        words.chunks(self.mask + self.body).try_for_each(|ciphertext| sink.words(&ciphertext[first..]))
+    }
+
+    /// The whole ciphertexts, from what their file holds.
+    fn expand<W: Pod + Default + Send + Sync>(
+        self,
+        seed: Option<&[u8; 32]>,
+        stored: Vec<W>,
+    ) -> Result<Vec<W>> {
+        let Some(seed) = seed.map(Seed::public) else { return Ok(stored) };
+        let (mut words, width) = (zeros(self.words(false))?, self.mask + self.body);
+        let fill = |(stream, words): (usize, &mut [W])| {
+            let (mut masks, bodies) =
+                (seed.stream(stream), stored[stream * self.each * self.body..].chunks(self.body));
+            for (ciphertext, body) in words.chunks_mut(width).zip(bodies) {
+                masks.fill(&mut ciphertext[..self.mask]);
+                ciphertext[self.mask..].copy_from_slice(body);
+            }
+        };
+        if self.streams == 1 {
+            fill((0, &mut words));
+        } else {
+            Workers::new(0)?.run(|| {
+                words.par_chunks_mut(self.each * width).enumerate().for_each(fill);
+                Ok(())
+            })?;
+        }
+        Ok(words)
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads the checked-in files after edits, with their checksums mended or not. Whatever opens is used too.
+
+use std::sync::LazyLock;
+
+use arbitrary::Arbitrary;
+use lockstep_fhe::rlwe::{self, Number, Scheme};
+use lockstep_fhe::unstable::{Encrypted, Engine, decrypt, inspect};
+use lockstep_fhe::{Device, Error, Stored, bfv, ckks, tfhe};
+
+use crate::oracle::format::{Parts, checked_in, names};
+
+static FILES: LazyLock<Vec<Vec<u8>>> =
+    LazyLock::new(|| names().iter().map(|name| checked_in(name)).collect());
+static CPU: LazyLock<Device> = LazyLock::new(|| Device::open("cpu").unwrap());
+
+#[derive(Arbitrary, Debug)]
+enum Edit {
+    Kind(u8, u8),
+    /// Sets a number in the description.
+    Small(u8, u8),
+    Large(u8, u64),
+    Remove(u8),
+    Insert(u8, u8),
+    /// Sets a word in the body.
+    Word(u16, u64),
+    /// Gives the body a length, in KiB and bytes.
+    Resize(u8, u8),
+}
+
+#[derive(Arbitrary, Debug)]
+struct Input {
+    file: u8,
+    edits: Vec<Edit>,
+    /// Changes that come after the checksums are made.
+    flips: Vec<(u8, u8)>,
+    cut: Option<u16>,
+}
+
+fn edited(input: &Input) -> Vec<u8> {
+    let mut parts = Parts::of(&FILES[usize::from(input.file) % FILES.len()]);
+    for edit in &input.edits {
+        let (numbers, words) = (&mut parts.description, parts.body.as_chunks_mut::<8>().0);
+        let place = |at: u8| usize::from(at) % (numbers.len() + 1);
+        match *edit {
+            Edit::Kind(family, item) => parts.kind = [family % 4, item % 8],
+            Edit::Insert(at, value) => numbers.insert(place(at), value.into()),
+            Edit::Small(at, value) if usize::from(at) < numbers.len() => {
+                numbers[usize::from(at)] = value.into()
+            }
+            Edit::Large(at, value) if usize::from(at) < numbers.len() => numbers[usize::from(at)] = value,
+            Edit::Remove(at) if usize::from(at) < numbers.len() => drop(numbers.remove(at.into())),
+            Edit::Word(at, value) if !words.is_empty() => {
+                words[usize::from(at) % words.len()] = value.to_le_bytes()
+            }
+            Edit::Resize(kibibytes, bytes) => {
+                parts.body.resize(1024 * usize::from(kibibytes) + usize::from(bytes), 0)
+            }
+            _ => {}
+        }
+    }
+    let mut bytes = parts.sealed();
+    for &(at, bits) in &input.flips {
+        bytes.iter_mut().skip(at.into()).take(1).for_each(|byte| *byte ^= bits);
+    }
+    bytes.truncate(input.cut.map_or(usize::MAX, usize::from));
+    bytes
+}
+
+/// The item in the bytes if they hold one, or else the checked-in one.
+fn either<T: Stored>(bytes: &[u8], name: &str) -> T {
+    T::from_bytes(bytes).unwrap_or_else(|_| T::from_bytes(&checked_in(name)).unwrap())
+}
+
+fn use_integers(bytes: &[u8]) -> lockstep_fhe::Result<()> {
+    let (client, value): (tfhe::ClientKey, Encrypted) =
+        (either(bytes, "tfhe-client"), either(bytes, "tfhe-seeded"));
+    decrypt(&client, &value).ok();
+    either::<tfhe::PublicKey>(bytes, "tfhe-public").encrypt(true)?;
+    client.decrypt_squashed::<bool>(&either(bytes, "tfhe-squashed")).ok();
+    let engine = Engine::new(&either(bytes, "tfhe-server"), &CPU, tfhe::Plan::Lean)?;
+    decrypt(&client, &engine.compress(&[engine.load(&value)?])?[0]).map(drop)
+}
+
+fn use_ring<S: Scheme, N: Number<S>>(bytes: &[u8], scheme: &str) -> lockstep_fhe::Result<()> {
+    let name = |item: &str| format!("{scheme}-{item}");
+    let (client, value): (rlwe::ClientKey<S>, _) =
+        (either(bytes, &name("client")), either(bytes, &name("seeded")));
+    client.decrypt::<N>(&value).ok();
+    client.encrypt::<N>(&[]).and(either::<rlwe::PublicKey<S>>(bytes, &name("public")).encrypt::<N>(&[]))?;
+    let server = rlwe::Evaluator::new(&either(bytes, &name("server")), &CPU)?;
+    let x = server.load(&value)?;
+    client.decrypt::<N>(&server.compute((&x * &x).rotate(1).compress())?).map(drop)
+}
+
+pub fn check(bytes: &[u8]) {
+    let bytes = edited(&super::structured(bytes));
+    let (sized, streamed) =
+        (inspect(&mut &bytes[..], Some(bytes.len() as u64)), inspect(&mut &bytes[..], None));
+    if sized.is_err() {
+        return assert!(
+            matches!((&sized, &streamed), (Err(Error::Format(_)), Err(Error::Format(_)))),
+            "{sized:?} {streamed:?}"
+        );
+    }
+    assert_eq!(sized, streamed);
+    let used = match bytes[10] {
+        1 => use_integers(&bytes),
+        2 => use_ring::<bfv::Params, i64>(&bytes, "bfv"),
+        _ => use_ring::<ckks::Params, f64>(&bytes, "ckks"),
+    };
+    assert!(!matches!(used, Err(Error::Internal(_))), "{used:?}");
+}

@@ -1,0 +1,180 @@
+//! A client and a server as separate runs of the command, which share only files.
+
+use std::fs;
+use std::process::Command;
+
+use lockstep_fhe::Stored;
+use lockstep_fhe::tfhe::ClientKey;
+use lockstep_fhe::unstable::INSECURE_MULTI_BIT;
+use tempfile::TempDir;
+
+use crate::cli::{Ran, command, feed, objects};
+use crate::oracle::format::{folder, names};
+
+struct Folder(TempDir);
+
+impl Folder {
+    /// A folder with quick keys, and `a` and `b` under them.
+    fn with_keys() -> Self {
+        let (folder, client) = (Self(tempfile::tempdir().unwrap()), ClientKey::generate(&INSECURE_MULTI_BIT));
+        let path = |name: &str| folder.0.path().join(name);
+        client.save(path("client")).and(client.server_key().save(path("server"))).unwrap();
+        client.encrypt(-100i8).save(path("a")).and(client.encrypt(7i8).save(path("b"))).unwrap();
+        folder
+    }
+
+    fn run(&self, arguments: &str) -> Ran {
+        feed(command(arguments).current_dir(&self.0), b"")
+    }
+
+    #[track_caller]
+    fn ok(&self, arguments: &str) -> String {
+        let ran = self.run(arguments);
+        assert!(ran.ok, "{}", ran.err);
+        ran.out
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn the_manuals_commands_divide() {
+    let folder = Folder(tempfile::tempdir().unwrap());
+    folder.ok("keygen --client client.key --server server.key --public public.key");
+    folder.ok("encrypt i8 -100 --key client.key --out a.ct");
+    folder.ok("encrypt i8 7 --key public.key --out b.ct");
+    assert_eq!(folder.ok("eval div_rem a.ct b.ct --key server.key --out q.ct --out r.ct --compress"), "");
+    assert_eq!(folder.ok("decrypt q.ct r.ct --key client.key"), "-14 -2\n");
+    let before = [folder.read("client.key"), folder.read("server.key")];
+    let refused = folder.run("keygen --client client.key --server server.key");
+    assert!(
+        !refused.ok
+            && refused.err.contains("--force")
+            && before == [folder.read("client.key"), folder.read("server.key")]
+    );
+    assert!(
+        folder
+            .run("keygen --client client.key --server server.key --force --seed 1")
+            .err
+            .contains("guessable")
+    );
+    assert!(
+        folder
+            .run("decrypt q.ct --key client.key")
+            .err
+            .contains("q.ct: the ciphertext was made under other keys")
+    );
+}
+
+#[test]
+fn eval_writes_the_same_bytes_on_every_device_and_each_reads_the_others() {
+    let folder = Folder::with_keys();
+    for (device, other) in [("cpu", "opencl"), ("opencl", "cpu")] {
+        folder.ok(&format!(
+            "eval div_rem a b --key server --out q-{device} --out r-{device} --compress --device {device}"
+        ));
+        folder.ok(&format!("eval mul q-{device} r-{device} --key server --out p-{device} --device {other}"));
+    }
+    assert!(
+        ["q", "r", "p"]
+            .iter()
+            .all(|name| folder.read(&format!("{name}-cpu")) == folder.read(&format!("{name}-opencl")))
+    );
+    assert_eq!(folder.ok("decrypt p-opencl --key client"), "28\n");
+}
+
+#[test]
+fn eval_takes_the_operands_of_calc() {
+    let folder = Folder::with_keys();
+    folder.ok("eval lt a b --key server --out less");
+    for (words, result) in [
+        ("sub clear:-0x10 b", "-23"),
+        ("SHL b Clear:2", "28"),
+        ("rotl b u64:trivial:9", "14"),
+        ("cast a u16", "65436"),
+        ("select less clear:u8:200 clear:1", "200"),
+        ("sum a b b clear:1", "-85"),
+        ("not less", "false"),
+        ("add a a", "56"),
+    ] {
+        folder.ok(&format!("eval {words} --key server --out result"));
+        assert_eq!(folder.ok("decrypt result --key client").trim(), result, "{words}");
+    }
+    assert_eq!(
+        objects(&folder.run("eval neg b --key server --out b --json"))[0]["digest"].as_str().unwrap().len(),
+        64
+    );
+    assert_eq!(objects(&folder.run("decrypt a b --key client --json"))[0]["result"], "-100 -7");
+}
+
+#[test]
+fn mistakes_are_named_and_change_no_file() {
+    let folder = Folder::with_keys();
+    folder.ok("encrypt u8 1 --key client --out unsigned");
+    let before = ["client", "server", "a"].map(|name| folder.read(name));
+    for (arguments, cause) in [
+        ("eval add a unsigned --key server --out a", "an operand is u8, but must be i8"),
+        ("eval add a 5 --key server --out a", "write clear:5"),
+        ("eval add a missing --key server --out a", "missing: could not open"),
+        ("eval add a clear:200 --key server --out a", "200 does not fit i8"),
+        ("eval add clear:1 clear:2 --key server --out a", "no operand gives the type"),
+        ("eval div a clear:0 --key server --out a", "the clear divisor is zero"),
+        ("eval div_rem a b --key server --out a", "has 2 results"),
+        ("eval div_rem a b --key server --out a --out ./a", "named twice"),
+        ("eval add a --key server --out a", "takes 2 operands"),
+        ("eval add a b --key client --out a", "client: this is a TFHE client key, not a TFHE server key"),
+        ("eval add a b --key server --out client", "this is a secret key"),
+        ("eval add a b --key server --out server", "is the key"),
+        ("encrypt u8 256 --key client --out a", "does not fit u8"),
+        ("encrypt u8 1 --key server --out a", "not a TFHE client key or a TFHE public key"),
+        ("decrypt server --key client", "not a TFHE ciphertext"),
+        ("keygen --client new --server new", "named twice"),
+        ("keygen --client new --server client", "this is a secret key"),
+        ("inspect .", "could not read"),
+    ] {
+        let ran = folder.run(arguments);
+        assert!(!ran.ok && ran.err.contains(cause), "{arguments}: {}", ran.err);
+    }
+    assert!(before == ["client", "server", "a"].map(|name| folder.read(name)));
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 5);
+}
+
+/// Past a limit on its files' size a process is killed, or gets an error like a full disk's if it ignores that signal.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
+    let folder = Folder::with_keys();
+    let before = folder.read("a");
+    for (trap, code) in [("trap '' XFSZ;", Some(1)), ("", None)] {
+        let script = format!(
+            "{trap} ulimit -c 0; ulimit -f 16; exec \"$0\" eval neg a --key server --out a --device cpu"
+        );
+        let ran = Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_lockstep")])
+            .current_dir(&folder.0)
+            .output()
+            .unwrap();
+        assert!(ran.status.code() == code && folder.read("a") == before, "{ran:?}");
+        assert!(code.is_none() || String::from_utf8_lossy(&ran.stderr).contains("a: could not write"));
+        assert!(code.is_none() || fs::read_dir(&folder.0).unwrap().count() == 4);
+    }
+}
+
+#[test]
+fn inspect_describes_every_kind_in_a_few_words() {
+    let reports = objects(&feed(command("inspect --json").args(names()).current_dir(folder()), b""));
+    assert!(
+        reports.len() == names().len()
+            && reports.iter().all(|report| report["version"] == 1 && report.to_string().len() < 400)
+    );
+    let find = |name: &str| reports.iter().find(|report| report["file"] == name).unwrap();
+    assert_eq!(
+        ["kind", "type", "form"].map(|key| &find("tfhe-compressed")[key]),
+        ["TFHE ciphertext", "i8", "compressed"]
+    );
+    assert_eq!(find("ckks-client")["key_set"], find("ckks-server")["key_set"]);
+    let keys: Vec<_> = find("tfhe-client").as_object().unwrap().keys().collect();
+    assert_eq!(keys, ["file", "kind", "version", "bytes", "key_set", "parameters"]);
+}
