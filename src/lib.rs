@@ -27,6 +27,7 @@ mod device;
 mod error;
 pub mod f128;
 mod file;
+mod layers;
 mod limbs;
 mod memory;
 mod random;
@@ -47,6 +48,7 @@ pub mod unstable {
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
     pub use crate::file::{Staged, check_target, inspect, open_either, open_with};
+    pub use crate::layers::{Call, Checked, Fallback, Layer, Operands, Several, Source, Tables};
     pub use crate::rlwe::keys::residues;
     pub use crate::selftest::{
         Check, FourierSample, RnsSample, Sample, known_answer, known_f128_answer, selftest,

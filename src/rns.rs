@@ -72,7 +72,8 @@ impl Ring {
         for (limb, q) in residues.chunks(self.size).zip(primes.iter().cycle()) {
             require(limb.iter().all(|word| word < q), || format!("a residue is not under its prime, {q}"))?;
         }
-        Ok(Poly { ring: self.clone(), limbs: self.steps.upload(&basis, &[residues])?, transform: false })
+        let limbs = self.steps.upload(&basis, &[residues])?;
+        self.steps.finish([&limbs]).map(|()| Poly { ring: self.clone(), limbs, transform: false })
     }
 
     /// The transform of round(Q·m/t), which BFV adds for a plaintext. Q is the product of the primes, t is odd and shares no

@@ -69,6 +69,12 @@ impl Backend for OpenCl {
     fn name(&self) -> String {
         self.device.name.clone()
     }
+
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
+        to.holds(from.rows(), from.width())?;
+        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
+        self.queue().copy(from, to)
+    }
 }
 
 impl Memory for OpenCl {
@@ -86,14 +92,12 @@ impl Memory for OpenCl {
         self.queue().read(buffer, span.start, words)
     }
 
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        to.holds(from.rows(), from.width())?;
-        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
-        self.queue().copy(from, to)
-    }
-
     fn finish(&self) -> Result<()> {
         self.queue().finish()
+    }
+
+    fn faults(&self) -> u64 {
+        self.queue().faults.get()
     }
 }
 
@@ -136,7 +140,8 @@ impl Tfhe for OpenCl {
         let descriptors = queue.descriptors(lookups)?;
         let batch = Batch { shape, key: &key.bootstrap, from, lookups: &descriptors, to };
         // SAFETY: `check_bootstrap` has seen every row, and `load_key` made the key for its shape.
-        unsafe { batch.launch(&mut queue, lookups.len(), &self.options) }
+        unsafe { batch.launch(&mut queue, lookups.len(), &self.options) }?;
+        queue.flush()
     }
 
     fn lanes(&self, _: Kind) -> usize {

@@ -1,7 +1,9 @@
 //! One in-order command queue, with the kernels and the working buffers that it uses.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -61,17 +63,30 @@ pub(crate) enum Table {
 
 pub(crate) struct Queue {
     pub device: &'static DeviceInfo,
+    /// Commands that have failed. A driver may report an earlier command's fault at any later one.
+    pub faults: Cell<u64>,
     cache: Option<PathBuf>,
     programs: HashMap<Program, Handle<core::Program>>,
     kernels: HashMap<(Program, &'static str), Handle<Kernel>>,
     tables: HashMap<Table, Arc<Buffer>>,
     scratch: HashMap<Scratch, Arc<Buffer>>,
     remembered: HashMap<u128, Arc<Buffer>>,
+    /// The count of faults when the remembered descriptors were uploaded.
+    remembered_since: u64,
     /// What queued writes will read. It must outlive them.
     uploads: Vec<Vec<u32>>,
     uploaded_words: usize,
     queue: Handle<CommandQueue>,
     context: Arc<Handle<Context>>,
+}
+
+/// Makes a call on the queue, and counts it if it fails.
+fn counted(
+    faults: &Cell<u64>,
+    action: impl Display,
+    command: impl FnOnce() -> core::Result<()>,
+) -> Result<()> {
+    call(action, command).inspect_err(|_| faults.set(faults.get() + 1))
 }
 
 impl Queue {
@@ -91,6 +106,8 @@ impl Queue {
             tables,
             scratch,
             remembered,
+            remembered_since: 0,
+            faults: Cell::new(0),
             uploads,
             uploaded_words: 0,
             queue,
@@ -122,8 +139,11 @@ impl Queue {
         let buffer = Buffer { memory, words, context: self.context.clone() };
         // NVIDIA's driver allocates at first use. Using a large buffer now lets the caller try a smaller one.
         if words >= LARGE_BUFFER {
-            self.clear(&buffer, 1)?;
-            call(format_args!("allocate {bytes} bytes"), || core::finish(&self.queue))?;
+            counted(&self.faults, "finish its work", || core::finish(&self.queue))?;
+            call(format_args!("allocate {bytes} bytes"), || {
+                core::enqueue_fill_buffer(&self.queue, &*buffer.memory, 0u32, 0, 1, NO_WAIT, NO_EVENT, None)?;
+                core::finish(&self.queue)
+            })?;
         }
         Ok(buffer)
     }
@@ -170,11 +190,13 @@ impl Queue {
     /// Descriptors that are likely to come again, as a key switch's do. Those that have come before are not uploaded.
     pub fn remembered<T: Pod>(&mut self, data: &[T]) -> Result<Arc<Buffer>> {
         let hash = xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(data));
+        // After a fault, an upload may not have arrived.
+        if self.remembered.len() >= REMEMBERED || self.remembered_since != self.faults.get() {
+            self.remembered.clear();
+            self.remembered_since = self.faults.get();
+        }
         if let Some(buffer) = self.remembered.get(&hash) {
             return Ok(buffer.clone());
-        }
-        if self.remembered.len() >= REMEMBERED {
-            self.remembered.clear();
         }
         let buffer = Arc::new(self.constant(data)?);
         self.remembered.insert(hash, buffer.clone());
@@ -193,7 +215,7 @@ impl Queue {
         self.uploaded_words += words.len();
         self.uploads.push(words.to_vec());
         let words = &self.uploads[self.uploads.len() - 1];
-        call("write to the device", || {
+        counted(&self.faults, "write to the device", || {
             // SAFETY: `uploads` keeps the words until the queue has finished. The driver checks the range.
             unsafe {
                 core::enqueue_write_buffer(&self.queue, &*to.memory, false, at, words, NO_WAIT, NO_EVENT)
@@ -204,7 +226,7 @@ impl Queue {
     /// Reads from word `at`, after everything queued.
     pub fn read(&mut self, from: &Buffer, at: usize, words: &mut [u32]) -> Result<()> {
         if !words.is_empty() {
-            call("read from the device", || {
+            counted(&self.faults, "read from the device", || {
                 // SAFETY: the read blocks, so `words` outlives it. The driver checks the range.
                 unsafe {
                     core::enqueue_read_buffer(&self.queue, &*from.memory, true, at, words, NO_WAIT, NO_EVENT)
@@ -218,7 +240,7 @@ impl Queue {
         if from.words == 0 {
             return Ok(());
         }
-        call("copy a buffer", || {
+        counted(&self.faults, "copy a buffer", || {
             let (source, target) = (&*from.memory, &*to.memory);
             core::enqueue_copy_buffer::<u32, _, _, _>(
                 &self.queue,
@@ -235,7 +257,7 @@ impl Queue {
 
     /// Sets the first `words` words, of which there is at least one, to zero.
     pub fn clear(&self, buffer: &Buffer, words: usize) -> Result<()> {
-        call("clear a buffer", || {
+        counted(&self.faults, "clear a buffer", || {
             core::enqueue_fill_buffer(&self.queue, &*buffer.memory, 0u32, 0, words, NO_WAIT, NO_EVENT, None)
         })
     }
@@ -264,7 +286,7 @@ impl Queue {
                 })?)
             }
         };
-        call(format_args!("launch the kernel `{name}`"), || {
+        counted(&self.faults, format_args!("launch the kernel `{name}`"), || {
             for (index, argument) in (0..).zip(arguments) {
                 core::set_kernel_arg(kernel, index, argument.clone())?;
             }
@@ -274,9 +296,13 @@ impl Queue {
         })
     }
 
+    /// Has the device start on what is queued, without waiting for it.
+    pub fn flush(&self) -> Result<()> {
+        counted(&self.faults, "start its work", || core::flush(&self.queue))
+    }
+
     pub fn finish(&mut self) -> Result<()> {
-        // After a fault, an upload may not have arrived.
-        call("finish its work", || core::finish(&self.queue)).inspect_err(|_| self.remembered.clear())?;
+        counted(&self.faults, "finish its work", || core::finish(&self.queue))?;
         self.uploads.clear();
         self.uploaded_words = 0;
         Ok(())

@@ -1,6 +1,7 @@
 //! The 128-bit bootstrap's key layout and launches.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use lockstep_reference::fourier::{Format, SPECTRUM_WORDS, Width};
 use lockstep_reference::squash::{self, PARTS, Squash, SquashKey};
@@ -25,7 +26,7 @@ const UPLOAD: usize = 512;
 struct Key(Buffer);
 
 impl Squash for OpenCl {
-    fn load_squash_key(&self, key: &SquashKey) -> Result<DeviceKey> {
+    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey> {
         let queue = &mut *self.queue();
         let spectra = queue.alloc(key.words().len() * SPECTRUM_WORDS)?;
         for (index, part) in key.words().chunks(UPLOAD * N).enumerate() {

@@ -17,6 +17,8 @@ use crate::{Fault, Result};
 pub trait Backend: Memory + Tfhe + Fourier + Squash + Rns + Send + Sync {
     /// The device's name, as its driver gives it.
     fn name(&self) -> String;
+    /// Copies all of `from` to the first rows of `to`.
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()>;
 }
 
 /// Buffers on a device.
@@ -27,10 +29,25 @@ pub trait Memory {
     fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()>;
     /// Reads whole rows, from row `first` on.
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()>;
-    /// Copies all of `from` to the first rows of `to`.
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()>;
+    /// Says that a buffer's contents no longer matter, so that no backend need move or keep them.
+    fn discard(&self, _: &mut Rows) {}
     /// Waits until every earlier call has taken effect.
     fn finish(&self) -> Result<()>;
+    /// How many faults may have lost queued work. Only the call that meets a fault gets its error, and that may be another
+    /// thread's.
+    fn faults(&self) -> u64 {
+        0
+    }
+
+    /// Checks, after a wait, that no work was lost since [`faults`](Self::faults) gave this count.
+    fn unbroken_since(&self, faults: u64) -> Result<()> {
+        if self.faults() == faults {
+            return Ok(());
+        }
+        Err(Fault::Device(
+            "a value was lost in an earlier fault of its device; compute it again from its inputs".into(),
+        ))
+    }
 }
 
 /// Rows of 32-bit words on a device. A row is a polynomial, a spectrum, a limb, or an LWE ciphertext, which is its mask

@@ -1,5 +1,7 @@
 //! The 128-bit bootstrap, which squashes a block's noise. `docs/f128.md` defines it, to the bit.
 
+use std::sync::Arc;
+
 use crate::fault::require;
 use crate::tfhe::{Decomposition, DeviceKey, Kind, N, Shape};
 use crate::{Result, Rows};
@@ -18,7 +20,7 @@ pub const DROPPED: u32 = 56;
 /// The 128-bit bootstrap.
 pub trait Squash {
     /// Puts a key on the device, in the form that its kernels want.
-    fn load_squash_key(&self, key: &SquashKey) -> Result<DeviceKey>;
+    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey>;
     /// Takes the first `count` rows of `from`, under the small key, to squashed ciphertexts of their messages.
     fn squash(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()>;
 }

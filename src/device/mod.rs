@@ -2,6 +2,7 @@
 
 #[cfg(feature = "opencl")]
 mod opencl;
+mod pending;
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,10 +10,15 @@ use std::sync::Arc;
 use lockstep_reference::Backend;
 use lockstep_reference::cpu::{Cpu, Level};
 
+pub(crate) use pending::Pending;
+
+use crate::layers::{Checked, Layer, Several};
 use crate::{Error, Result};
 
 /// The environment variable that names the device for [`Device::auto`].
 const CHOICE: &str = "LOCKSTEP_DEVICE";
+/// The share of its work that a checked device has checked, unless its name gives one.
+const CHECKED_RATE: f64 = 0.001;
 
 /// Where an evaluator computes. Every device gives the same bytes. Clones share the device.
 ///
@@ -24,22 +30,37 @@ const CHOICE: &str = "LOCKSTEP_DEVICE";
 #[derive(Clone)]
 pub struct Device {
     backend: Arc<dyn Backend>,
-    /// Its number among the OpenCL devices, if it is one.
-    opencl: Option<usize>,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Cpu,
+    /// By its number.
+    OpenCl(usize),
+    /// Built from other devices, by its name.
+    Joined(String),
 }
 
 impl Device {
     /// The device that `LOCKSTEP_DEVICE` names, if it is set. Otherwise the first GPU that passes a short
     /// known-answer test, or else the CPU, and then the reason goes to the [`log`] crate.
+    ///
+    /// Should that GPU be lost, this is logged, and the CPU finishes the work with the same bytes. For that the host keeps a
+    /// copy of the GPU's keys and values.
     pub fn auto() -> Result<Self> {
         let chosen = std::env::var_os(CHOICE).unwrap_or_default().to_string_lossy().into_owned();
-        if !matches!(chosen.trim().to_lowercase().as_str(), "" | "auto") {
-            return Self::open(&chosen).map_err(|error| match error {
-                Error::Invalid(cause) => Error::Invalid(format!("{CHOICE} is set: {cause}")),
-                Error::Device(cause) => Error::Device(format!("{CHOICE} is set: {cause}")),
-                other => other,
-            });
+        if chosen.trim().is_empty() {
+            return Self::best();
         }
+        Self::named(&chosen, Self::best).map_err(|error| match error {
+            Error::Invalid(cause) => Error::Invalid(format!("{CHOICE} is set: {cause}")),
+            Error::Device(cause) => Error::Device(format!("{CHOICE} is set: {cause}")),
+            other => other,
+        })
+    }
+
+    fn best() -> Result<Self> {
         opencl::first_sound_gpu().or_else(|reason| {
             log::info!("using the CPU: {reason}");
             Self::open("cpu")
@@ -53,41 +74,94 @@ impl Device {
     /// | `cpu` | The processor |
     /// | `opencl` | The first OpenCL GPU, or else any OpenCL device |
     /// | `opencl:1` | That OpenCL device, as `lockstep devices` numbers them |
+    /// | `opencl:0,1` | Those devices together |
+    /// | `checked:NAME` | That device, with a thousandth of each batch done again on the CPU. A difference is an error. |
+    /// | `checked:NAME@RATE` | The same at another rate, such as `0.01`, `1%`, `1/100` or `all` |
     /// | `auto` | What [`Device::auto`] picks |
     pub fn open(name: &str) -> Result<Self> {
+        Self::named(name, Self::auto)
+    }
+
+    fn named(name: &str, auto: fn() -> Result<Self>) -> Result<Self> {
         let plain: String = name.to_lowercase().split_whitespace().collect();
-        let number = plain.strip_prefix("opencl:");
-        match (plain.as_str(), number.and_then(|number| number.parse().ok())) {
-            ("auto", _) => Self::auto(),
-            ("cpu", _) => Ok(device_on(Arc::new(Cpu::new()?))),
-            ("opencl", _) => opencl::open(None),
-            (_, Some(number)) => opencl::open(Some(number)),
-            _ if number.is_some_and(|number| number.contains(',')) => Err(Error::Invalid(format!(
-                "`{name}` names several devices, but an evaluator runs on one; use a name such as opencl:0"
-            ))),
-            _ => Err(Error::Invalid(format!(
-                "unknown device `{name}`; use auto, cpu, opencl or opencl:NUMBER"
-            ))),
+        let unknown = || {
+            Error::Invalid(format!(
+                "unknown device `{name}`; use auto, cpu, opencl, opencl:0, opencl:0,1 or checked:NAME"
+            ))
+        };
+        match plain.split_once(':').unwrap_or((&plain, "")) {
+            ("auto", _) if plain == "auto" => auto(),
+            ("cpu", _) if plain == "cpu" => Ok(device_on(Arc::new(Cpu::new()?))),
+            ("opencl", _) if plain == "opencl" => opencl::open(None),
+            ("opencl", numbers) => Self::several(
+                &numbers
+                    .split(',')
+                    .map(|number| number.parse().map_err(|_| unknown()))
+                    .collect::<Result<Vec<_>>>()?,
+            ),
+            ("checked", inner) if !inner.is_empty() && !inner.starts_with("checked") => {
+                Self::checked(inner, auto)
+            }
+            _ => Err(unknown()),
         }
+    }
+
+    fn several(numbers: &[usize]) -> Result<Self> {
+        if let Some(i) = (1..numbers.len()).find(|&i| numbers[..i].contains(&numbers[i])) {
+            return Err(Error::Invalid(format!("opencl:{} is named twice", numbers[i])));
+        }
+        let mut devices =
+            numbers.iter().map(|&number| opencl::open(Some(number))).collect::<Result<Vec<_>>>()?;
+        if devices.len() == 1 {
+            return Ok(devices.remove(0));
+        }
+        let name = format!("opencl:{}", numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
+        let backend = Several::new(devices.into_iter().map(|device| device.backend).collect()).into_backend();
+        Ok(Self { backend, kind: Kind::Joined(name) })
+    }
+
+    fn checked(name: &str, auto: fn() -> Result<Self>) -> Result<Self> {
+        let (name, rate) = name
+            .split_once('@')
+            .map_or(Ok((name, CHECKED_RATE)), |(name, rate)| parse_rate(rate).map(|rate| (name, rate)))?;
+        let inner = Self::named(name, auto)?;
+        let kind = Kind::Joined(format!("checked:{}", inner.name().split(' ').next().unwrap_or_default()));
+        Ok(Self { backend: Checked::new(inner.backend, rate)?.into_backend(), kind })
     }
 
     /// The device's name as its driver gives it, after the name that opens it.
     pub fn name(&self) -> String {
-        match self.opencl {
-            Some(number) => format!("opencl:{number} ({})", self.backend.name()),
-            None => self.backend.name(),
+        match &self.kind {
+            Kind::Cpu => self.backend.name(),
+            Kind::OpenCl(number) => format!("opencl:{number} ({})", self.backend.name()),
+            Kind::Joined(name) => format!("{name} ({})", self.backend.name()),
         }
     }
 
     /// The device with each of its kernel variants forced in turn, and their names.
     pub(crate) fn variants(&self) -> Result<Vec<(String, Arc<dyn Backend>)>> {
-        match self.opencl {
-            Some(number) => opencl::variants(number),
-            None => (Level::available().into_iter())
+        match self.kind {
+            Kind::OpenCl(number) => opencl::variants(number),
+            Kind::Joined(_) => Ok(Vec::new()),
+            Kind::Cpu => (Level::available().into_iter())
                 .map(|level| Ok((level.to_string(), Arc::new(Cpu::with(level, 0)?) as _)))
                 .collect(),
         }
     }
+}
+
+fn parse_rate(text: &str) -> Result<f64> {
+    let number = |text: &str| text.parse::<f64>().unwrap_or(f64::NAN);
+    let rate = match (text.strip_suffix('%'), text.split_once('/')) {
+        _ if text == "all" => 1.0,
+        (Some(percent), _) => number(percent) / 100.0,
+        (_, Some((part, whole))) => number(part) / number(whole),
+        _ => number(text),
+    };
+    if rate > 0.0 && rate <= 1.0 {
+        return Ok(rate);
+    }
+    Err(Error::Invalid(format!("`{text}` is not a rate above 0 and up to 1; write 0.01, 1%, 1/100 or all")))
 }
 
 impl fmt::Debug for Device {
@@ -103,7 +177,7 @@ pub fn backend(device: &Device) -> &Arc<dyn Backend> {
 
 /// The device that runs on a given backend.
 pub fn device_on(backend: Arc<dyn Backend>) -> Device {
-    Device { backend, opencl: None }
+    Device { backend, kind: Kind::Cpu }
 }
 
 /// A line of the list of devices.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use lockstep_cl::{OpenCl, Options, Variant, devices};
 use lockstep_reference::Backend;
 
-use super::{Device, Listing};
+use super::{Device, Kind, Listing};
+use crate::layers::{Fallback, Layer};
 use crate::selftest::known_answer;
 use crate::{Error, Result};
 
@@ -22,15 +23,17 @@ pub fn open(number: Option<usize>) -> Result<Device> {
     let best =
         devices()?.iter().enumerate().min_by_key(|(_, device)| (device.unusable.is_some(), !device.gpu));
     let number = number.or(best.map(|best| best.0)).unwrap_or(0);
-    Ok(Device { backend: backend(number, Options::default())?, opencl: Some(number) })
+    Ok(Device { backend: backend(number, Options::default())?, kind: Kind::OpenCl(number) })
 }
 
-/// The first GPU that gives the known answers.
+/// The first GPU that gives the known answers, with the CPU behind it.
 pub fn first_sound_gpu() -> Result<Device> {
     let mut reason = "no OpenCL device is a GPU";
     for (number, gpu) in devices()?.iter().enumerate().filter(|(_, device)| device.gpu) {
         match open(Some(number)).and_then(|device| known_answer(&*device.backend).map(|()| device)) {
-            Ok(device) => return Ok(device),
+            Ok(Device { backend, kind }) => {
+                return Ok(Device { backend: Fallback::new(backend).into_backend(), kind });
+            }
             Err(error) => log::warn!("passing over opencl:{number} ({}): {error}", gpu.name),
         }
         reason = "no GPU passed its known-answer test";

@@ -9,6 +9,7 @@ use lockstep_reference::fourier::interleave;
 use lockstep_reference::{Backend, Rows};
 
 use super::{Complex, F128};
+use crate::device::Pending;
 use crate::{Error, Result};
 
 mod sealed {
@@ -40,6 +41,7 @@ pub struct Batch<T> {
     /// Coefficients in a polynomial.
     pub(super) size: usize,
     pub(super) rows: Rows,
+    pub(super) pending: Pending,
     element: PhantomData<T>,
 }
 
@@ -50,9 +52,20 @@ impl<T: Element> Batch<T> {
     }
 
     /// Its contents are for a kernel to fill.
-    pub(super) fn alloc(backend: &Arc<dyn Backend>, size: usize, count: usize) -> Result<Self> {
+    pub(super) fn alloc(
+        backend: &Arc<dyn Backend>,
+        size: usize,
+        count: usize,
+        inputs: &[&Pending],
+    ) -> Result<Self> {
         let rows = backend.alloc(count, Self::length(size) * size_of::<T>() / 4)?;
-        Ok(Self { backend: backend.clone(), size, rows, element: PhantomData })
+        Ok(Self {
+            backend: backend.clone(),
+            size,
+            rows,
+            pending: Pending::after(&**backend, inputs.iter().copied()),
+            element: PhantomData,
+        })
     }
 
     pub(super) fn upload(backend: &Arc<dyn Backend>, size: usize, elements: &[T]) -> Result<Self> {
@@ -65,7 +78,7 @@ impl<T: Element> Batch<T> {
             };
             return Err(Error::Invalid(format!("{found} {what} of {length}")));
         }
-        let mut batch = Self::alloc(backend, size, found / length)?;
+        let mut batch = Self::alloc(backend, size, found / length, &[])?;
         if T::POINT {
             let mut points = cast_slice(elements).to_vec();
             interleave(&mut points, true);
@@ -73,7 +86,8 @@ impl<T: Element> Batch<T> {
         } else {
             backend.write(&mut batch.rows, 0, cast_slice(elements))?;
         }
-        Ok(batch)
+        backend.finish()?;
+        batch.pending.confirm(&**backend).map(|()| batch)
     }
 
     /// How many polynomials or spectra there are.
@@ -90,6 +104,7 @@ impl<T: Element> Batch<T> {
     pub fn download(&self) -> Result<Vec<T>> {
         let mut elements = vec![T::zeroed(); self.len() * Self::length(self.size)];
         self.backend.read(&self.rows, 0, cast_slice_mut(&mut elements))?;
+        self.pending.confirm(&*self.backend)?;
         if T::POINT {
             interleave(cast_slice_mut(&mut elements), false);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lockstep_reference::fourier::{Format, Width, check_size};
 
 use super::{Batch, Complex, Element, F128, Word};
-use crate::device::backend;
+use crate::device::{Pending, backend};
 use crate::{Device, Error, Result};
 
 /// The negacyclic FFT of one size on one device: products of spectra are products modulo X^N + 1.
@@ -76,7 +76,7 @@ impl Fft {
     /// Each spectrum of `a` times that of `b`, point by point.
     pub fn multiply(&self, a: &Batch<Complex>, b: &Batch<Complex>) -> Result<Batch<Complex>> {
         self.check(a).and(self.check(b))?;
-        let mut product = Batch::alloc(&a.backend, self.size, a.len())?;
+        let mut product = Batch::alloc(&a.backend, self.size, a.len(), &[&a.pending, &b.pending])?;
         a.backend.multiply(&a.rows, &b.rows, false, &mut product.rows)?;
         Ok(product)
     }
@@ -89,6 +89,7 @@ impl Fft {
         sum: &mut Batch<Complex>,
     ) -> Result<()> {
         self.check(a).and(self.check(b)).and(self.check(sum))?;
+        sum.pending = Pending::after(&*a.backend, [&a.pending, &b.pending, &sum.pending]);
         Ok(a.backend.multiply(&a.rows, &b.rows, true, &mut sum.rows)?)
     }
 
@@ -124,14 +125,15 @@ impl Fft {
 
     fn to_spectra<T: Element>(&self, format: Format, polynomials: &Batch<T>) -> Result<Batch<Complex>> {
         self.check(polynomials)?;
-        let mut spectra = Batch::alloc(&polynomials.backend, self.size, polynomials.len())?;
+        let mut spectra =
+            Batch::alloc(&polynomials.backend, self.size, polynomials.len(), &[&polynomials.pending])?;
         polynomials.backend.forward(format, &polynomials.rows, &mut spectra.rows)?;
         Ok(spectra)
     }
 
     fn to_polynomials<T: Element>(&self, format: Format, spectra: &Batch<Complex>) -> Result<Batch<T>> {
         self.check(spectra)?;
-        let mut polynomials = Batch::alloc(&spectra.backend, self.size, spectra.len())?;
+        let mut polynomials = Batch::alloc(&spectra.backend, self.size, spectra.len(), &[&spectra.pending])?;
         spectra.backend.inverse(format, &spectra.rows, &mut polynomials.rows)?;
         Ok(polynomials)
     }

@@ -12,6 +12,7 @@ use lockstep_reference::rns::{Conversion, DeviceRing, Dot, Factor, Linear, Modul
 pub use pool::Poly;
 use pool::Pool;
 
+use crate::device::Pending;
 use crate::{Device, Result};
 
 /// The primes of a polynomial's limbs, as positions in its ring.
@@ -60,8 +61,8 @@ impl Ring {
         let backend = crate::device::backend(device).clone();
         Ok(Self {
             tables: backend.load_ring(size, primes)?,
+            pool: Pool::new(backend.clone()),
             backend,
-            pool: Arc::default(),
             conversions: Mutex::default(),
         })
     }
@@ -75,15 +76,15 @@ impl Ring {
         basis.iter().map(|&prime| self.modulus(prime).q).collect()
     }
 
-    fn alloc(&self, basis: &[u32], parts: usize) -> Result<Poly> {
-        self.pool.take(&*self.backend, 2 * self.tables.size(), basis, parts)
+    fn alloc(&self, basis: &[u32], parts: usize, inputs: &[&Poly]) -> Result<Poly> {
+        self.pool.take(2 * self.tables.size(), basis, parts, inputs)
     }
 
     /// Takes canonical residues, by part and then limb, in pieces of whole limbs.
     pub fn upload(&self, basis: &[u32], pieces: &[&[u64]]) -> Result<Poly> {
         let rows = |words: &&[u64]| words.len() / self.tables.size();
         let (mut poly, mut row) =
-            (self.alloc(basis, pieces.iter().map(rows).sum::<usize>() / basis.len())?, 0);
+            (self.alloc(basis, pieces.iter().map(rows).sum::<usize>() / basis.len(), &[])?, 0);
         for words in pieces {
             self.backend.write(&mut poly.rows, row, cast_slice(words))?;
             row += rows(words);
@@ -93,18 +94,21 @@ impl Ring {
 
     /// Waits, and reads all the residues.
     pub fn download(&self, poly: &Poly, words: &mut [u64]) -> Result<()> {
-        Ok(self.backend.read(&poly.rows, 0, cast_slice_mut(words))?)
+        self.backend.read(&poly.rows, 0, cast_slice_mut(words))?;
+        poly.pending.confirm(&*self.backend)
     }
 
-    /// Waits for every call so far.
-    pub fn finish(&self) -> Result<()> {
-        Ok(self.backend.finish()?)
+    /// Waits for every call so far, and checks that no fault has lost these values.
+    pub fn finish<'a>(&self, polys: impl IntoIterator<Item = &'a Poly>) -> Result<()> {
+        self.backend.finish()?;
+        polys.into_iter().try_for_each(|poly| poly.pending.confirm(&*self.backend))
     }
 
     /// The transform, or its inverse, in place.
     pub fn transform(&self, poly: &mut Poly, inverse: bool) -> Result<()> {
         let job = |(to, (_, _, prime))| Transform { from: to, from_prime: prime, to, prime };
         let jobs: Vec<_> = (0..).zip(limbs(poly.parts, &poly.basis)).map(job).collect();
+        poly.pending = Pending::after(&*self.backend, [&poly.pending]);
         Ok(self.backend.ntt(&self.tables, inverse, None, &jobs, &mut poly.rows)?)
     }
 
@@ -115,7 +119,7 @@ impl Ring {
         parts: std::ops::Range<usize>,
         first_limb: usize,
     ) -> Result<Poly> {
-        let mut result = self.alloc(&poly.basis[first_limb..], parts.len())?;
+        let mut result = self.alloc(&poly.basis[first_limb..], parts.len(), &[poly])?;
         let job = |(to, (part, limb, prime))| Transform {
             from: poly.row(parts.start + part, first_limb + limb),
             from_prime: prime,
@@ -136,7 +140,11 @@ impl Ring {
         constant: Option<&[u64]>,
         galois: u32,
     ) -> Result<Poly> {
-        let mut result = self.alloc(&terms[0].0.basis[..count], terms[0].0.parts)?;
+        let mut result = self.alloc(
+            &terms[0].0.basis[..count],
+            terms[0].0.parts,
+            &[terms[0].0, terms[terms.len() - 1].0],
+        )?;
         let factor = |term: &Term<'_>, prime: u32| self.modulus(prime).factor(term.1(self.modulus(prime)));
         let factors: Vec<Vec<_>> = terms
             .iter()
@@ -171,6 +179,8 @@ impl Ring {
             Linear { from: [to; 2], to, prime, factors, constant: 0 }
         };
         let jobs: Vec<_> = (0..).zip(limbs(poly.parts, &poly.basis)).map(job).collect();
+        poly.pending =
+            Pending::after(&*self.backend, term.iter().map(|term| &term.0.pending).chain([&poly.pending]));
         Ok(self.backend.linear(
             &self.tables,
             [None, term.as_ref().map(|term| &term.0.rows)],
@@ -182,7 +192,7 @@ impl Ring {
 
     /// The product of two transforms as polynomials in the secret, and the sum too if there is one.
     pub fn tensor(&self, a: &Poly, b: &Poly, sum: Option<&Poly>) -> Result<Poly> {
-        let mut result = self.alloc(&a.basis, a.parts + b.parts - 1)?;
+        let mut result = self.alloc(&a.basis, a.parts + b.parts - 1, &[a, b, sum.unwrap_or(a)])?;
         let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| {
             let first = part.saturating_sub(b.parts - 1);
             Dot {
@@ -207,8 +217,10 @@ impl Ring {
     /// Two parts: the digits' inner product with a key, whose parts come in pairs and whose primes include
     /// theirs. The first `added` parts of `addend` join it, times the primes that the digits have and it lacks.
     pub fn inner_product(&self, digits: &Poly, key: &Poly, addend: &Poly, added: usize) -> Result<Poly> {
-        let (mut result, special) =
-            (self.alloc(&digits.basis, 2)?, self.primes(&digits.basis[addend.basis.len()..]));
+        let (mut result, special) = (
+            self.alloc(&digits.basis, 2, &[digits, key, addend])?,
+            self.primes(&digits.basis[addend.basis.len()..]),
+        );
         let in_key = |prime: u32| key.basis.iter().position(|&own| own == prime).unwrap_or(0);
         let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| Dot {
             from: [limb as u32, key.row(part, in_key(prime)), addend.row(part, limb)],
@@ -234,7 +246,7 @@ impl Ring {
 
     /// Coefficients x as coefficients in another basis: `inner * x`, taken nearest to zero, over the divisors.
     pub fn convert(&self, poly: &Poly, basis: &[u32], inner: u64, divisors: &[u64]) -> Result<Poly> {
-        let mut result = self.alloc(basis, poly.parts)?;
+        let mut result = self.alloc(basis, poly.parts, &[poly])?;
         let how = self.conversion((poly.basis.clone(), basis.to_vec(), inner, divisors.to_vec()));
         let jobs: Vec<_> = (0..poly.parts).map(|part| [poly.row(part, 0), result.row(part, 0)]).collect();
         self.backend.convert(&self.tables, &how, &poly.rows, &jobs, &mut result.rows)?;
@@ -251,7 +263,7 @@ impl Ring {
         basis: &[u32],
     ) -> Result<Poly> {
         let runs = poly.basis.len().div_ceil(run);
-        let mut result = self.alloc(basis, parts.len() * runs)?;
+        let mut result = self.alloc(basis, parts.len() * runs, &[poly])?;
         let source = |part: usize| poly.row(parts.start + part / runs, part % runs * run);
         if run == 1 {
             let job = |(to, (part, _, prime))| Transform {

@@ -6,27 +6,35 @@ use lockstep_reference::{Backend, Fault, Rows};
 
 use super::Basis;
 use crate::Result;
+use crate::device::Pending;
 
 /// The most words in buffers that wait to be reused: 1 GiB.
 const SPARE_WORDS: usize = 1 << 28;
 
 /// Spare buffers, oldest first. A device runs its calls in order, so one may be reused while calls on it are queued.
-#[derive(Default)]
-pub(super) struct Pool(Mutex<Vec<Rows>>);
+pub(super) struct Pool {
+    backend: Arc<dyn Backend>,
+    spare: Mutex<Vec<Rows>>,
+}
 
 impl Pool {
-    fn spare(&self) -> MutexGuard<'_, Vec<Rows>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
+        Arc::new(Self { backend, spare: Mutex::default() })
     }
 
+    fn spare(&self) -> MutexGuard<'_, Vec<Rows>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Room for a value that is to be computed from `inputs`.
     pub fn take(
         self: &Arc<Self>,
-        backend: &dyn Backend,
         width: usize,
         basis: &[u32],
         parts: usize,
+        inputs: &[&Poly],
     ) -> Result<Poly> {
-        let (count, mut spare) = (basis.len() * parts, self.spare());
+        let (backend, count, mut spare) = (&*self.backend, basis.len() * parts, self.spare());
         let rows = match spare.iter().rposition(|rows| rows.rows() == count) {
             Some(index) => spare.remove(index),
             None => match backend.alloc(count, width) {
@@ -37,13 +45,15 @@ impl Pool {
                 rows => rows?,
             },
         };
-        Ok(Poly { rows, basis: basis.to_vec(), parts, pool: self.clone() })
+        let pending = Pending::after(backend, inputs.iter().map(|input| &input.pending));
+        Ok(Poly { rows, pending, basis: basis.to_vec(), parts, pool: self.clone() })
     }
 }
 
 /// Some polynomials on a device, with a row for each part and limb.
 pub struct Poly {
     pub(super) rows: Rows,
+    pub(super) pending: Pending,
     pub(crate) basis: Basis,
     pub(crate) parts: usize,
     pool: Arc<Pool>,
@@ -57,6 +67,7 @@ impl Poly {
 
 impl Drop for Poly {
     fn drop(&mut self) {
+        self.pool.backend.discard(&mut self.rows);
         let mut spare = self.pool.spare();
         spare.push(self.rows.take());
         while spare.iter().map(|rows| rows.rows() * rows.width()).sum::<usize>() > SPARE_WORDS {

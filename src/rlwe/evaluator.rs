@@ -26,7 +26,7 @@ impl<S: Scheme> Evaluator<S> {
         let (Server { params, ring, id, .. }, pair) = (&*self.server, &ciphertext.pair);
         ciphertext.check(params, id)?;
         let poly = ring.upload(&first(pair.limbs(params.chain())), &[&pair.words.0])?;
-        ring.finish()?;
+        ring.finish([&poly])?;
         Ok(Fhe { server: self.server.clone(), poly: Ok(Arc::new(poly)), gain: ciphertext.gain.clone() })
     }
 
@@ -49,10 +49,8 @@ impl<S: Scheme> Evaluator<S> {
 
     /// Waits until values are computed, and leaves them on the device.
     pub fn evaluate(&self, values: impl Outputs<S>) -> Result<()> {
-        for value in values.listed() {
-            value.poly_of(&self.server).map_err(|error| error.within("evaluate"))?;
-        }
-        self.server.ring.finish()
+        let polys = values.listed().into_iter().map(|value| value.poly_of(&self.server).map(Arc::as_ref));
+        self.server.ring.finish(polys.collect::<Result<Vec<_>>>().map_err(|error| error.within("evaluate"))?)
     }
 }
 

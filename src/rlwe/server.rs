@@ -33,8 +33,8 @@ impl<S: Scheme> Server<S> {
             let pairs: Vec<_> = pairs.iter().map(|pair| &pair.words.0[..]).collect();
             Ok((*galois, ring.upload(&first(chain.limbs + chain.special), &pairs)?))
         };
-        let keys = parts.switches.iter().map(upload).collect::<Result<_>>()?;
-        ring.finish()?;
+        let keys: BTreeMap<_, _> = parts.switches.iter().map(upload).collect::<Result<_>>()?;
+        ring.finish(keys.values())?;
         Ok(Self { params: key.params.clone(), ring, id: parts.id, keys })
     }
 

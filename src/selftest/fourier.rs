@@ -86,10 +86,9 @@ impl FourierSample {
 
     /// What a backend gives for the 128-bit bootstrap of some ciphertexts, with a key of arbitrary words.
     pub fn squash(backend: &dyn Backend, shape: Shape, seed: u64, ciphertexts: &[u32]) -> Result<Vec<u32>> {
-        let key = backend.load_squash_key(&SquashKey::new(
-            shape,
-            arbitrary("squashing", seed, SquashKey::length(shape)),
-        )?)?;
+        let key = backend.load_squash_key(
+            &SquashKey::new(shape, arbitrary("squashing", seed, SquashKey::length(shape)))?.into(),
+        )?;
         let count = ciphertexts.len() / shape.small();
         let (mut from, mut to) = (backend.alloc(count, shape.small())?, backend.alloc(count, SQUASHED)?);
         backend.write(&mut from, 0, ciphertexts)?;

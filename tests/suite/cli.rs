@@ -135,7 +135,10 @@ fn bad_input_names_its_cause_before_any_keys_are_made() {
         ("u8 rem 1 clear:0", "`rem`: the clear divisor is zero"),
         ("u8 add 1 2 --device cuda", "unknown device `cuda`"),
         ("u8 add 1 2 --device opencl:99", "no device opencl:99"),
-        ("u8 add 1 2 --device opencl:0,1", "several devices"),
+        ("u8 add 1 2 --device opencl:0,0", "named twice"),
+        ("u8 add 1 2 --device opencl:0,", "unknown device"),
+        ("u8 add 1 2 --device checked:", "unknown device"),
+        ("u8 add 1 2 --device checked:cpu@0", "not a rate"),
         ("u8 add 1 2 --simulate --device gpu", "unknown device"),
     ] {
         let ran = run(&format!("calc --seed 1 {arguments}"));

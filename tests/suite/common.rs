@@ -36,6 +36,11 @@ pub fn size<T>(quick: T, slow: T) -> T {
     if std::env::var_os("LOCKSTEP_SLOW").is_some() { slow } else { quick }
 }
 
+/// `quick`, or `full` in a soak on a GPU.
+pub fn soak<T>(quick: T, full: T) -> T {
+    if std::env::var_os("LOCKSTEP_SOAK").is_some() { full } else { quick }
+}
+
 pub fn keys(params: &Params, device: &Device) -> (ClientKey, Evaluator) {
     let client = ClientKey::generate(params);
     let server = Evaluator::new(&client.server_key(), device).unwrap();

@@ -65,7 +65,10 @@ fn compressed_results_decrypt_load_and_have_known_bytes(device: &Device) {
         assert_eq!(client.decrypt(&product), Ok(-7404));
         digests.update(&sum.to_bytes().unwrap()).update(&product.to_bytes().unwrap());
     }
-    assert_eq!(digests.finalize().to_hex().as_str(), "478ecc7bb9640a37f10924b6a28e093afee9404cd6b2d9a6b6b0d0192a7f01b0");
+    assert_eq!(
+        digests.finalize().to_hex().as_str(),
+        "478ecc7bb9640a37f10924b6a28e093afee9404cd6b2d9a6b6b0d0192a7f01b0"
+    );
 }
 
 #[test]

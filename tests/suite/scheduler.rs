@@ -5,17 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use lockstep_fhe::Error;
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plan};
-use lockstep_fhe::unstable::{BigInt, Engine, INSECURE_CLASSIC, Operation, Radix, backend, device_on};
-use lockstep_reference::fourier::{Format, Fourier};
-use lockstep_reference::rns::{Conversion, DeviceRing, Dot, Linear, Rns, Transform};
-use lockstep_reference::squash::{Squash, SquashKey};
-use lockstep_reference::tfhe::{DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+use lockstep_fhe::unstable::{BigInt, Engine, INSECURE_CLASSIC, Operation, Radix, device_on};
+use lockstep_fhe::{Device, Error};
+use lockstep_reference::Fault;
 use rayon::prelude::*;
 
-use crate::common::{CPU, PLANS, quick_keys, ty};
+use crate::common::{PLANS, quick_keys, ty};
+use crate::wrapped::{hooked, planted};
 
 fn apply(operation: Operation, a: &Radix, b: &Radix) -> Radix {
     operation.apply(a.ty(), &[a, b]).remove(0)
@@ -168,83 +165,14 @@ fn progress_is_reported_and_can_cancel() {
     assert_eq!(client.decrypt(&server.compute(&square).unwrap()), Ok((u128::MAX / 3).wrapping_pow(2)));
 }
 
-/// The CPU backend with buffers of at most 200 rows, and one call that fails: the one that finds the count at zero.
-struct Faulty(AtomicI64);
-
-impl Faulty {
-    fn cpu(&self) -> Result<&dyn Backend> {
-        if self.0.fetch_sub(1, Ordering::Relaxed) == 0 {
-            Err(Fault::Device("planted".into()))
-        } else {
-            Ok(&**backend(&CPU))
-        }
-    }
-}
-
-macro_rules! forward {
-    ($($method:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
-        fn $method(&self, $($argument: $ty),*) -> Result<$result> {
-            self.cpu()?.$method($($argument),*)
-        }
-    )*};
-}
-
-impl Memory for Faulty {
-    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
-        if rows > 200 { Err(Fault::OutOfMemory("full".into())) } else { self.cpu()?.alloc(rows, width) }
-    }
-
-    forward! {
-        write(to: &mut Rows, first: usize, words: &[u32]) -> ();
-        read(from: &Rows, first: usize, words: &mut [u32]) -> ();
-        copy(from: &Rows, to: &mut Rows) -> ();
-        finish() -> ();
-    }
-}
-
-impl Tfhe for Faulty {
-    forward! {
-        load_key(key: &Arc<HostKey>) -> DeviceKey;
-        combine(from: &Rows, sums: &[Sum], to: &mut Rows) -> ();
-        keyswitch(key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> ();
-        bootstrap(key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> ();
-    }
-
-    fn lanes(&self, _: Kind) -> usize {
-        3
-    }
-}
-
-impl Fourier for Faulty {
-    forward! {
-        forward(format: Format, from: &Rows, to: &mut Rows) -> ();
-        inverse(format: Format, from: &Rows, to: &mut Rows) -> ();
-        multiply(a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> ();
-        probe(from: &Rows, to: &mut Rows) -> ();
-    }
-}
-
-impl Squash for Faulty {
-    forward! {
-        load_squash_key(key: &SquashKey) -> DeviceKey;
-        squash(key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> ();
-    }
-}
-
-impl Rns for Faulty {
-    forward! {
-        load_ring(size: usize, primes: &[u64]) -> DeviceRing;
-        ntt(ring: &DeviceRing, inverse: bool, from: Option<&Rows>, jobs: &[Transform], to: &mut Rows) -> ();
-        linear(ring: &DeviceRing, from: [Option<&Rows>; 2], galois: u32, jobs: &[Linear], to: &mut Rows) -> ();
-        dot(ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> ();
-        convert(ring: &DeviceRing, how: &Conversion, from: &Rows, jobs: &[[u32; 2]], to: &mut Rows) -> ();
-    }
-}
-
-impl Backend for Faulty {
-    fn name(&self) -> String {
-        "faulty".into()
-    }
+/// The CPU with buffers of at most 200 rows, and one call that fails: the one that finds the count at zero.
+fn faulty(calls: i64) -> Device {
+    let left = AtomicI64::new(calls);
+    device_on(hooked(move |name, rows| match name {
+        "alloc" if rows > 200 => Err(Fault::OutOfMemory("full".into())),
+        _ if left.fetch_sub(1, Ordering::Relaxed) == 0 => planted(),
+        _ => Ok(false),
+    }))
 }
 
 #[test]
@@ -259,7 +187,7 @@ fn a_fault_at_any_call_is_an_error_and_loses_nothing() {
     let client = ClientKey::generate(&INSECURE_CLASSIC);
     let key = client.server_key();
     for call in 0.. {
-        let (device, mut faults) = (device_on(Arc::new(Faulty(call.into()))), 0);
+        let (device, mut faults) = (faulty(call), 0);
         let server = again(&mut faults, || Evaluator::new(&key, &device));
         let [a, b] = [23u8, 9].map(|value| again(&mut faults, || server.load(&client.encrypt(value))));
         let product = &a * &b;
@@ -274,7 +202,7 @@ fn a_fault_at_any_call_is_an_error_and_loses_nothing() {
 #[test]
 fn an_evaluator_recovers_from_running_out_of_memory() {
     let client = ClientKey::generate(&INSECURE_CLASSIC);
-    let server = Evaluator::new(&client.server_key(), &device_on(Arc::new(Faulty((-1).into())))).unwrap();
+    let server = Evaluator::new(&client.server_key(), &faulty(-1)).unwrap();
     let load = || server.load(&client.encrypt(u64::MAX));
     let loaded: Vec<_> = std::iter::repeat_with(load).map_while(|value| value.ok()).collect();
     assert!(loaded.len() == 6 && matches!(load(), Err(Error::OutOfMemory(_))));

@@ -122,5 +122,8 @@ fn the_checked_in_files_are_unchanged_and_follow_the_specification() {
         assert!(Parts::of(&bytes).sealed() == bytes && inspect(&mut &bytes[..], None).is_ok());
         all.update(&bytes);
     }
-    assert_eq!((names().len(), all.finalize().to_hex().as_str()), (25, "52e7d1edc29e9ff04d6af59bd5a4b6919597987f9bd7a48b52daa21b7a48e152"));
+    assert_eq!(
+        (names().len(), all.finalize().to_hex().as_str()),
+        (25, "52e7d1edc29e9ff04d6af59bd5a4b6919597987f9bd7a48b52daa21b7a48e152")
+    );
 }

@@ -116,6 +116,11 @@ impl Backend for Cpu {
         let threads = self.workers.threads();
         format!("cpu ({}, {threads} thread{})", self.level, if threads == 1 { "" } else { "s" })
     }
+
+    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
+        to.holds(from.rows(), from.width())?;
+        self.write(to, 0, words(from)?)
+    }
 }
 
 impl Memory for Cpu {
@@ -132,11 +137,6 @@ impl Memory for Cpu {
     fn read(&self, from: &Rows, first: usize, to: &mut [u32]) -> Result<()> {
         to.copy_from_slice(&words(from)?[from.span(first, to.len())?]);
         Ok(())
-    }
-
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        to.holds(from.rows(), from.width())?;
-        self.write(to, 0, words(from)?)
     }
 
     fn finish(&self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The 128-bit bootstrap on the CPU. A thread takes one ciphertext at a time.
 
+use std::sync::Arc;
+
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use dyn_stack::PodStack;
 use rayon::prelude::*;
@@ -190,7 +192,7 @@ fn monomial(power: usize, to: &mut [f64]) {
 }
 
 impl Squash for Cpu {
-    fn load_squash_key(&self, key: &SquashKey) -> Result<DeviceKey> {
+    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey> {
         let mut spectra = zeroed(2 * key.words().len())?;
         let work = key.words().par_chunks(N).zip(spectra.par_chunks_mut(SPECTRUM));
         self.workers.for_each(work, |(from, to)| forward(self.level, TORUS, cast_slice(from), to))?;

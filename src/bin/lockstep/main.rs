@@ -33,7 +33,7 @@ struct Arguments {
 
 #[derive(Args)]
 struct Common {
-    /// auto, cpu, opencl, or opencl:NUMBER as `lockstep devices` lists it
+    /// auto, cpu, opencl, opencl:0 or opencl:0,1 as `lockstep devices` numbers them, or checked:NAME[@RATE]
     #[arg(long, global = true, value_name = "NAME", default_value = "auto")]
     device: String,
     /// Print one JSON object a line

@@ -19,13 +19,15 @@ pub(super) struct Encrypted {
     /// A batch after its linear combinations, and after its keyswitch.
     combined: Rows,
     switched: Rows,
+    /// The device's count of faults when the present work began.
+    faults: u64,
 }
 
 impl Encrypted {
     pub fn new(
         backend: Arc<dyn Backend>,
         host_key: Arc<HostKey>,
-        squashing: Option<&SquashKey>,
+        squashing: Option<&Arc<SquashKey>>,
     ) -> Result<Self> {
         Ok(Self {
             key: backend.load_key(&host_key)?,
@@ -33,6 +35,7 @@ impl Encrypted {
             store: backend.alloc(0, LARGE)?,
             combined: backend.alloc(0, LARGE)?,
             switched: backend.alloc(0, host_key.shape().small())?,
+            faults: 0,
             backend,
             host_key,
         })
@@ -44,6 +47,10 @@ impl Encrypted {
             Err(Fault::OutOfMemory(_)) => Ok(self.backend.alloc(rows, old.width())?),
             buffer => Ok(buffer?),
         }
+    }
+
+    fn download(&self, from: &Rows, words: &mut [u32]) -> Result<()> {
+        Ok(self.backend.read(from, 0, words).and_then(|()| self.backend.unbroken_since(self.faults))?)
     }
 
     fn combine(&mut self, sums: &[Sum]) -> Result<()> {
@@ -76,12 +83,16 @@ impl Machine for Encrypted {
         self.backend.lanes(self.host_key.shape().kind)
     }
 
+    fn begin(&mut self) {
+        self.faults = self.backend.faults();
+    }
+
     fn reserve(&mut self, slots: usize) -> Result<()> {
         if self.store.rows() < slots {
             let mut store = self.larger(&self.store, slots)?;
             self.backend.copy(&self.store, &mut store)?;
             // A device may report a failed allocation only now, so the old store stays until then.
-            self.backend.finish()?;
+            self.finish()?;
             self.store = store;
         }
         Ok(())
@@ -109,15 +120,13 @@ impl Machine for Encrypted {
         let (mut squashed, mut words) =
             (self.backend.alloc(sums.len(), SQUASHED)?, vec![0; sums.len() * SQUASHED / 4]);
         self.backend.squash(key, &self.switched, sums.len(), &mut squashed)?;
-        self.backend.read(&squashed, 0, bytemuck::cast_slice_mut(&mut words))?;
-        Ok(words)
+        self.download(&squashed, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
     }
 
     fn switch(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
         self.combine_and_switch(sums)?;
         let mut words = vec![0; sums.len() * self.switched.width()];
-        self.backend.read(&self.switched, 0, &mut words)?;
-        Ok(words)
+        self.download(&self.switched, &mut words).map(|()| words)
     }
 
     fn unswitch(&mut self, words: &[u32], table: &Table, slots: &[Slot]) -> Result<()> {
@@ -128,13 +137,12 @@ impl Machine for Encrypted {
     }
 
     fn finish(&mut self) -> Result<()> {
-        Ok(self.backend.finish()?)
+        Ok(self.backend.finish().and_then(|()| self.backend.unbroken_since(self.faults))?)
     }
 
     fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
         self.combine(sums)?;
         let mut words = vec![0; sums.len() * LARGE];
-        self.backend.read(&self.combined, 0, &mut words)?;
-        Ok(words)
+        self.download(&self.combined, &mut words).map(|()| words)
     }
 }

@@ -19,6 +19,8 @@ pub(super) trait Machine: Send {
     fn width(&self) -> usize;
     /// Bootstraps that run side by side.
     fn lanes(&self) -> usize;
+    /// Starts a piece of work, which faults before it do not concern.
+    fn begin(&mut self) {}
     /// Grows the store to at least this many slots, keeping what it holds.
     fn reserve(&mut self, slots: usize) -> Result<()>;
     /// Fills the slots from `first` on.

@@ -69,7 +69,7 @@ impl Engine {
     pub fn new(key: &ServerKey, device: &Device, plan: Plan) -> Result<Arc<Self>> {
         let Parts { keys, host, squashing, .. } = key.made.clone()?;
         let machine =
-            encrypted::Encrypted::new(crate::device::backend(device).clone(), host, squashing.as_deref())?;
+            encrypted::Encrypted::new(crate::device::backend(device).clone(), host, squashing.as_ref())?;
         Ok(Self::on(Box::new(machine), Some(keys), plan))
     }
 
@@ -98,7 +98,9 @@ impl Engine {
                 "a progress callback cannot load or compute on its own evaluator".into(),
             ));
         }
-        Ok(lock(&self.machine))
+        let mut machine = lock(&self.machine);
+        machine.begin();
+        Ok(machine)
     }
 
     /// The nodes alive, and the slots that the store has needed.
@@ -116,13 +118,22 @@ impl Engine {
     fn run(&self, machine: &mut dyn Machine, roots: &[Block], mut report: Report<'_>) -> Result<Cost> {
         let needed = schedule::needed(&self.graph(), roots.iter().flat_map(|block| block.linear().nodes()));
         let (mut levels, mut progress) = (0, Progress { done: 0, total: needed.len() });
-        let mut segment = schedule::SEGMENT;
+        let (mut segment, mut longest) = (schedule::SEGMENT, schedule::SEGMENT);
         while progress.done < needed.len() {
             let schedule;
-            (schedule, segment) =
-                Schedule::for_oldest(&mut self.graph(), &needed[progress.done..], segment, machine.lanes());
-            levels += schedule.levels;
-            Run { engine: self, schedule, finished: 0 }.execute(machine, &mut progress, &mut report)?;
+            let rest = &needed[progress.done..];
+            let (done, count) = (progress.done, segment.min(longest).min(rest.len()));
+            (schedule, segment) = Schedule::for_oldest(&mut self.graph(), rest, count, machine.lanes());
+            let own_levels = schedule.levels;
+            match (Run { engine: self, schedule, finished: 0 }).execute(machine, &mut progress, &mut report) {
+                // A shorter segment has smaller batches, and keeps fewer results at once.
+                Err(Error::OutOfMemory(cause)) if count > 1 => {
+                    log::info!("running {} bootstraps at a time: {cause}", count / 2);
+                    (progress.done, longest) = (done, count / 2);
+                    machine.begin();
+                }
+                outcome => levels += outcome.map(|()| own_levels)?,
+            }
         }
         Ok(Cost { levels, bootstraps: needed.len() })
     }

@@ -16,6 +16,8 @@ use crate::tfhe::radix::{Radix, Type};
 use crate::tfhe::squash::Wide;
 use crate::{Error, Result};
 
+type Read<W> = fn(&mut dyn Machine, &[Sum]) -> Result<Vec<W>>;
+
 /// Writes a row of words to each slot.
 fn write(machine: &mut dyn Machine, slots: &[Slot], mut words: &[u32]) -> Result<()> {
     if words.len() != slots.len() * machine.width() {
@@ -69,11 +71,12 @@ impl Engine {
         }
         self.run(machine, &[&plain[..], &small, &pairs].concat(), None)?;
         let (batch, width) = (schedule::BATCH * machine.lanes(), keys.params.shape().small());
-        let plain = self.in_batches(&plain, batch, |sums| machine.read(sums))?;
-        let mut small = self.in_batches(&small, batch, |sums| machine.switch(sums))?;
+        let plain = self.in_batches(machine, &plain, batch, |machine, sums| machine.read(sums))?;
+        let mut small = self.in_batches(machine, &small, batch, |machine, sums| machine.switch(sums))?;
         small.chunks_mut(width).for_each(compress::round);
         // A squashed ciphertext is eight times as large.
-        let mut wide = self.in_batches(&pairs, batch / 8, |sums| machine.squash(sums))?.into_iter();
+        let mut wide =
+            self.in_batches(machine, &pairs, batch / 8, |machine, sums| machine.squash(sums))?.into_iter();
 
         let cut = |values: &[Radix], words: Vec<u32>, form: Form, width: usize| {
             let mut words = words.into_iter().map(|word| u64::from(word) << 32);
@@ -110,7 +113,7 @@ impl Engine {
         let (ty, blocks) = (value.ty(), Radix::outputs(self, std::slice::from_ref(value))?);
         let machine = &mut **self.machine()?;
         self.run(machine, &blocks, None)?;
-        let words = self.in_batches(&blocks, blocks.len(), |sums| machine.read(sums))?;
+        let words = self.in_batches(machine, &blocks, blocks.len(), |machine, sums| machine.read(sums))?;
         if words.iter().any(|word| word >> SHIFT > ty.largest_digit().into()) {
             return Err(Error::Internal("a result has a digit that is out of range".into()));
         }
@@ -140,20 +143,28 @@ impl Engine {
         Ok(value)
     }
 
-    /// Joins the words that `read` gives for each batch of computed blocks.
+    /// Joins the words that `read` gives for each batch of computed blocks. Batches shrink if memory is short.
     fn in_batches<W>(
         &self,
-        blocks: &[Block],
-        batch: usize,
-        mut read: impl FnMut(&[Sum]) -> Result<Vec<W>>,
+        machine: &mut dyn Machine,
+        mut blocks: &[Block],
+        mut batch: usize,
+        read: Read<W>,
     ) -> Result<Vec<W>> {
         let mut words = Vec::new();
-        for blocks in blocks.chunks(batch) {
-            let graph = self.graph();
+        while !blocks.is_empty() {
+            let (graph, (first, rest)) = (self.graph(), blocks.split_at(batch.min(blocks.len())));
             let sums: Vec<_> =
-                blocks.iter().map(|block| schedule::sum(&graph, block.linear(), |_| 0)).collect();
+                first.iter().map(|block| schedule::sum(&graph, block.linear(), |_| 0)).collect();
             drop(graph);
-            words.extend(read(&sums)?);
+            machine.begin();
+            match read(machine, &sums) {
+                Err(Error::OutOfMemory(_)) if first.len() > 1 => batch = first.len() / 2,
+                more => {
+                    words.extend(more?);
+                    blocks = rest;
+                }
+            }
         }
         Ok(words)
     }

@@ -28,7 +28,7 @@ impl<'a> Squashes<'a> {
         let backend = &**backend(bench.device);
         let keys = [
             backend.load_key(&host_key(bench.key())?)?,
-            backend.load_squash_key(&squash_key(&bench.client)?)?,
+            backend.load_squash_key(&squash_key(&bench.client)?.into())?,
         ];
         let [input, switched, output] =
             [LARGE, keys[0].shape().small(), SQUASHED].map(|width| backend.alloc(batch, width));

@@ -2,6 +2,9 @@
 //!
 //! A wrong sign or tie rule decrypts rightly nearly always, so only these tests would notice one.
 
+mod failure;
+mod freshness;
+
 use lockstep_fhe::tfhe::{ClientKey, Params};
 use lockstep_fhe::unstable::{backend, encrypt, host_key, secret_bits};
 use lockstep_reference::cpu::accumulator::{body_power, power, subset_powers};

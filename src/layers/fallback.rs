@@ -1,0 +1,281 @@
+//! A device that the CPU takes over from, should it be lost.
+//!
+//! The host keeps a journal: the buffers as they once were, and every call since. To take over, the CPU replays it. Every
+//! backend gives the same bytes, so nothing above notices. Now and then the buffers are read, and the journal starts anew.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use lockstep_reference::cpu::Cpu;
+use lockstep_reference::tfhe::Kind;
+use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+
+use super::share::host_words;
+use super::{Call, Layer, Operands, Source, Tables, lock};
+
+/// The least of the device's time between two snapshots. The CPU may need a thousand times as long to replay it.
+const LEAST_WORK: Duration = Duration::from_millis(200);
+/// The device's time that earns the reading of a word: about forty times what that takes.
+const WORK_A_WORD: Duration = Duration::from_nanos(30);
+/// Words that the journal may grow by, besides twice those of the buffers that are alive.
+const SPARE_WORDS: usize = 1 << 25;
+
+type Id = u64;
+
+/// Tables for the device, and for the CPU once it needs them.
+pub struct Reloadable {
+    source: Source,
+    loaded: [OnceLock<Tables>; 2],
+}
+
+#[derive(Clone)]
+enum Step {
+    Alloc(Id, usize, usize),
+    Write(Id, usize, Arc<Vec<u32>>),
+    Run(Call, Option<Arc<Reloadable>>, Vec<Option<Id>>, Id),
+    Free(Id),
+}
+
+/// A backend, and its buffers.
+struct Side {
+    backend: Arc<dyn Backend>,
+    is_cpu: bool,
+    buffers: HashMap<Id, Rows>,
+}
+
+fn foreign() -> Fault {
+    Fault::Argument("a buffer belongs to another backend".into())
+}
+
+impl Side {
+    fn tables<'a>(&self, tables: &'a Reloadable) -> Result<&'a Tables> {
+        let place = &tables.loaded[usize::from(self.is_cpu)];
+        place
+            .get()
+            .map_or_else(|| tables.source.load(&*self.backend).map(|loaded| place.get_or_init(|| loaded)), Ok)
+    }
+
+    fn buffer(&self, id: Id) -> Result<&Rows> {
+        self.buffers.get(&id).ok_or_else(foreign)
+    }
+
+    fn apply(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Alloc(id, rows, width) => {
+                drop(self.buffers.insert(*id, self.backend.alloc(*rows, *width)?))
+            }
+            Step::Write(id, first, words) => {
+                self.backend.write(self.buffers.get_mut(id).ok_or_else(foreign)?, *first, words)?
+            }
+            Step::Free(id) => drop(self.buffers.remove(id)),
+            Step::Run(call, tables, from, to) => {
+                let tables = tables.as_deref().map(|tables| self.tables(tables)).transpose()?;
+                let mut target = self.buffers.remove(to).ok_or_else(foreign)?;
+                let from = from
+                    .iter()
+                    .map(|id| id.map(|id| self.buffer(id)).transpose())
+                    .collect::<Result<Vec<_>>>();
+                let outcome = from.and_then(|from| call.run(&*self.backend, tables, &from, &mut target));
+                self.buffers.insert(*to, target);
+                outcome?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct State {
+    side: Side,
+    journal: Vec<Step>,
+    /// For each buffer whose contents matter: its words, if the host has them as they are now.
+    known: HashMap<Id, Option<Arc<Vec<u32>>>>,
+    /// The time in the device's calls and the words in the journal since the last snapshot, and when to think of another.
+    grown: (Duration, usize),
+    due: (Duration, usize),
+    /// The device's count of faults, but for the one that the CPU has made good.
+    faults: u64,
+    next_id: Id,
+}
+
+impl State {
+    /// Does something on the device, or on the CPU if the device is lost.
+    fn attempt<T>(&mut self, mut action: impl FnMut(&mut Side) -> Result<T>) -> Result<T> {
+        let start = Instant::now();
+        match action(&mut self.side) {
+            outcome if self.side.is_cpu => outcome,
+            Err(Fault::Device(cause)) => self.take_over(&cause).and_then(|()| action(&mut self.side)),
+            outcome => {
+                (self.grown.0, self.faults) = (self.grown.0 + start.elapsed(), self.side.backend.faults());
+                outcome
+            }
+        }
+    }
+
+    /// If this fails, the journal stays for another try.
+    fn take_over(&mut self, cause: &str) -> Result<()> {
+        log::warn!("{} is lost, so the CPU takes over: {cause}", self.side.backend.name());
+        let mut cpu = Side { backend: Arc::new(Cpu::new()?), is_cpu: true, buffers: HashMap::new() };
+        self.journal.iter().try_for_each(|step| cpu.apply(step))?;
+        (self.side, self.journal, self.known) = (cpu, Vec::new(), HashMap::new());
+        Ok(())
+    }
+
+    fn step(&mut self, step: Step, words: usize) -> Result<()> {
+        self.attempt(|side| side.apply(&step))?;
+        if !self.side.is_cpu {
+            match &step {
+                Step::Write(id, 0, all)
+                    if self.side.buffer(*id).is_ok_and(|rows| rows.rows() * rows.width() == all.len()) =>
+                {
+                    self.known.insert(*id, Some(all.clone()))
+                }
+                Step::Write(id, ..) | Step::Run(.., id) => self.known.insert(*id, None),
+                Step::Alloc(id, ..) | Step::Free(id) => self.known.remove(id),
+            };
+            self.grown.1 += words + size_of::<Step>() / 4;
+            self.journal.push(step);
+        }
+        Ok(())
+    }
+
+    /// Takes a snapshot, if that would cost little beside the work since the last, or if the journal has grown too long.
+    fn look_back(&mut self) -> Result<()> {
+        let is_due = |state: &Self| {
+            !state.side.is_cpu && (state.grown.0 >= state.due.0 || state.grown.1 >= state.due.1)
+        };
+        if !is_due(self) {
+            return Ok(());
+        }
+        let words = |id: &Id| self.side.buffers.get(id).map_or(0, |rows| rows.rows() * rows.width());
+        let unread: usize =
+            self.known.iter().filter(|known| known.1.is_none()).map(|known| words(known.0)).sum();
+        self.due = (
+            LEAST_WORK.max(WORK_A_WORD.mul_f64(unread as f64)),
+            SPARE_WORDS + 2 * self.known.keys().map(words).sum::<usize>(),
+        );
+        if is_due(self) { self.snapshot() } else { Ok(()) }
+    }
+
+    fn snapshot(&mut self) -> Result<()> {
+        let unread: Vec<Id> =
+            self.known.iter().filter(|known| known.1.is_none()).map(|known| *known.0).collect();
+        for id in unread {
+            let words = self.attempt(|side| {
+                let rows = side.buffer(id)?;
+                let mut words = host_words(rows.rows() * rows.width())?;
+                side.backend.read(rows, 0, &mut words).map(|()| words)
+            })?;
+            if self.side.is_cpu {
+                return Ok(());
+            }
+            self.known.insert(id, Some(Arc::new(words)));
+        }
+        let buffers = self.side.buffers.iter().map(|(&id, rows)| Step::Alloc(id, rows.rows(), rows.width()));
+        let contents = self.known.iter().filter_map(|(&id, words)| Some(Step::Write(id, 0, words.clone()?)));
+        self.journal = buffers.chain(contents).collect();
+        (self.grown, self.due) = (Default::default(), (LEAST_WORK, SPARE_WORDS));
+        Ok(())
+    }
+}
+
+/// A device, with the CPU behind it.
+pub struct Fallback(Arc<Mutex<State>>);
+
+struct Handle(Id, Arc<Mutex<State>>);
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        lock(&self.1).step(Step::Free(self.0), 0).ok();
+    }
+}
+
+impl Fallback {
+    /// Wraps a device.
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        let (faults, due) = (backend.faults(), (LEAST_WORK, SPARE_WORDS));
+        let (side, (journal, known, grown)) =
+            (Side { backend, is_cpu: false, buffers: HashMap::new() }, Default::default());
+        Self(Arc::new(Mutex::new(State { side, journal, known, grown, due, faults, next_id: 0 })))
+    }
+
+    fn id(&self, rows: &Rows) -> Result<Id> {
+        let Handle(id, state) = rows.storage()?;
+        if Arc::ptr_eq(state, &self.0) { Ok(*id) } else { Err(foreign()) }
+    }
+
+    fn step(&self, step: Step, words: usize) -> Result<()> {
+        let mut state = lock(&self.0);
+        state.look_back().and_then(|()| state.step(step, words))
+    }
+}
+
+impl Memory for Fallback {
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
+        Rows::new(rows, width, |_| {
+            let mut state = lock(&self.0);
+            let id = state.next_id;
+            state.next_id += 1;
+            state.step(Step::Alloc(id, rows, width), 0).map(|()| Handle(id, self.0.clone()))
+        })
+    }
+
+    fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()> {
+        let mut copy = host_words(words.len())?;
+        copy.copy_from_slice(words);
+        self.step(Step::Write(self.id(to)?, first, Arc::new(copy)), words.len())
+    }
+
+    fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
+        let id = self.id(from)?;
+        lock(&self.0).attempt(|side| side.backend.read(side.buffer(id)?, first, words))
+    }
+
+    fn discard(&self, rows: &mut Rows) {
+        self.id(rows).map(|id| lock(&self.0).known.remove(&id)).ok();
+    }
+
+    fn finish(&self) -> Result<()> {
+        lock(&self.0).attempt(|side| side.backend.finish())
+    }
+
+    fn faults(&self) -> u64 {
+        lock(&self.0).faults
+    }
+}
+
+impl Layer for Fallback {
+    type Tables = Arc<Reloadable>;
+
+    fn name(&self) -> String {
+        lock(&self.0).side.backend.name()
+    }
+
+    fn lanes(&self, kind: Kind) -> usize {
+        lock(&self.0).side.backend.lanes(kind)
+    }
+
+    /// A device that cannot hold a key is as good as lost.
+    fn load(&self, source: Source) -> Result<Self::Tables> {
+        let tables = Arc::new(Reloadable { source, loaded: Default::default() });
+        lock(&self.0).attempt(|side| match side.tables(&tables) {
+            Err(fault @ Fault::OutOfMemory(_)) if !side.is_cpu => Err(Fault::Device(fault.to_string())),
+            outcome => outcome.map(drop),
+        })?;
+        Ok(tables)
+    }
+
+    fn run(
+        &self,
+        call: Call,
+        tables: Option<&Self::Tables>,
+        from: &Operands<'_>,
+        to: &mut Rows,
+    ) -> Result<()> {
+        let ids =
+            from.iter().map(|from| from.map(|from| self.id(from)).transpose()).collect::<Result<_>>()?;
+        // No job's description has more words than this.
+        let words = 18 * call.jobs(from);
+        self.step(Step::Run(call, tables.cloned(), ids, self.id(to)?), words)
+    }
+}
