@@ -11,11 +11,12 @@ typedef struct {
   uint outer, inner;
 } Launch;
 
-INLINE Stages stages_of(Launch launch) {
+// Returning the struct would make clang emit a hint that Oclgrind cannot run.
+INLINE void find_stages(Stages *stages, Launch launch) {
   const int spare = launch.log_points - 10;
-  if (!launch.inner) return (Stages){10 - spare, 10, 1};
-  if (launch.outer) return (Stages){0, launch.log_points, 1};
-  return (Stages){0, 10, (1 << spare) + get_group_id(0) % (1 << spare)};
+  if (!launch.inner) *stages = (Stages){10 - spare, 10, 1};
+  else if (launch.outer) *stages = (Stages){0, launch.log_points, 1};
+  else *stages = (Stages){0, 10, (1 << spare) + get_group_id(0) % (1 << spare)};
 }
 
 // The point at a place in this work-group's tile.
@@ -44,7 +45,11 @@ void forward(global const uint *restrict from, global double *spectra, global co
     else z[e] = scale * (double4)(read_coefficient(from, i, launch.words),
                                   read_coefficient(from, i + (1 << launch.log_points), launch.words));
   }
-  forward_tile(z, stages_of(launch), nodes, cells);
+  // An inner launch may work in place, and a work-item writes points that others have read.
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  Stages stages;
+  find_stages(&stages, launch);
+  forward_tile(z, stages, nodes, cells);
   UNROLL for (int e = 0; e < 4; e++) {
     const size_t point = point_at(launch, place(0, e));
     if (point < points) store_point(spectra, first + point, launch.inner ? settle(z[e]) : z[e]);
@@ -61,7 +66,9 @@ void inverse(global const double *restrict spectra, global uint *restrict to, gl
     const size_t point = point_at(launch, place(0, e));
     z[e] = point < points ? load_point(spectra, point) : (double4)0;
   }
-  inverse_tile(z, stages_of(launch), nodes, cells);
+  Stages stages;
+  find_stages(&stages, launch);
+  inverse_tile(z, stages, nodes, cells);
   UNROLL for (int e = 0; e < 4; e++) {
     const size_t point = point_at(launch, place(8, e)), i = coefficient_of(launch, point);
     if (point >= points) continue;
@@ -87,8 +94,9 @@ kernel void probe(global const double *from, global double *to, uint log_points,
   const size_t point = get_global_id(0);
   if (point >= points) return;
   const double2 a = load_point(from, point).lo, b = load_point(from, point).hi;
-  const double4 results[4] = {
-      (double4)(two_sum(a.x, b.x), two_diff(a.x, b.x)), (double4)(add(a, b), sub(a, b)),
-      (double4)(quick_add(a, b), quick_sub(a, b)), (double4)(two_product(a.x, b.x), mul(a, b))};
-  store_point(to, point, results[(point >> log_points) % 4]);
+  const uint row = (point >> log_points) % 4;
+  store_point(to, point, row == 0   ? (double4)(two_sum(a.x, b.x), two_diff(a.x, b.x))
+                         : row == 1 ? (double4)(add(a, b), sub(a, b))
+                         : row == 2 ? (double4)(quick_add(a, b), quick_sub(a, b))
+                                    : (double4)(two_product(a.x, b.x), mul(a, b)));
 }
