@@ -11,5 +11,12 @@
 #define ITEMS_IN_GROUP(count) __attribute__((reqd_work_group_size(count, 1, 1)))
 #endif
 
+// A LEAN build gives up some unrolling and reading ahead, to need fewer registers.
+#if LEAN
+#define UNROLL_BY(usual, lean) _Pragma(lean)
+#else
+#define UNROLL_BY(usual, lean) _Pragma(usual)
+#endif
+
 // Words in a ciphertext under the large key.
 #define LARGE (N + 1)

@@ -95,7 +95,8 @@ INLINE void middle_pass(local double2 *cells, int q, double2 key[4][4], const Tw
 //
 // A work-item writes only the cells that it last read, so one barrier an exchange is enough. `borrowed`
 // says that the caller has been reading the cells for something else. EARLY_QUADS quads of the key are
-// asked for at the start, which hides their latency when no other work-group is there to do so.
+// asked for at the start, which hides their latency when no other work-group is there to do so. A LEAN
+// build asks for no quad until it is needed, and its extra barrier keeps the compiler from holding two at once.
 INLINE void external_product(double2 *z, global const double2 *restrict entry, const Twiddles *w,
                              local double2 *cells, bool borrowed) {
   double2 key[QUADS][4][4];
@@ -105,11 +106,12 @@ INLINE void external_product(double2 *z, global const double2 *restrict entry, c
     stages(z, LOG_HELD, w->outer[pass], true);
     if (pass == 0 && borrowed) SYNC();
     put(z, cells, pass);
-    if (EARLY_QUADS < QUADS && pass == PASSES - 1) load_quad(key[EARLY_QUADS % QUADS], entry, EARLY_QUADS);
+    if (!LEAN && EARLY_QUADS < QUADS && pass == PASSES - 1) load_quad(key[EARLY_QUADS % QUADS], entry, EARLY_QUADS);
     SYNC();
   }
   UNROLL for (int q = 0; q < QUADS; q++) {
-    if (q > EARLY_QUADS) load_quad(key[q], entry, q);
+    if (LEAN && q) SYNC();
+    if (LEAN || q > EARLY_QUADS) load_quad(key[q], entry, q);
     middle_pass(cells, q, key[q], w);
   }
   UNROLL for (int pass = PASSES - 1; pass >= 0; pass--) {

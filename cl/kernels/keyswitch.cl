@@ -32,7 +32,7 @@ kernel void keyswitch(global const uint *restrict from, global const uint *restr
     }
     SYNC();
     global const uint *rows = key + start * KEYSWITCH_LEVELS * COLUMNS * items + item;
-    _Pragma("unroll 4") for (uint row = 0; row < RUN * KEYSWITCH_LEVELS; row++)
+    UNROLL_BY("unroll 4", "unroll 2") for (uint row = 0; row < RUN * KEYSWITCH_LEVELS; row++)
       UNROLL for (int column = 0; column < COLUMNS; column++) {
         const uint word = rows[(row * COLUMNS + column) * items];
         UNROLL for (int c = 0; c < TILE; c++) sums[c][column] += digits[row][c] * word;

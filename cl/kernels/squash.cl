@@ -58,7 +58,7 @@ void squash_forward(global const uint *restrict from, global const ulong2 *restr
 // The digits times one column of a key entry, at one point.
 INLINE double4 dot128(global const double *restrict digits, global const double *restrict column, uint point) {
   double4 total = product(load_point(digits, point), load_point(column, point));
-  UNROLL for (int row = 1; row < ROWS; row++)
+  UNROLL_BY("unroll", "unroll 1") for (int row = 1; row < ROWS; row++)
     total = sum(total, product(load_point(digits, row * TILE + point), load_point(column, row * PARTS * TILE + point)));
   return total;
 }

@@ -16,4 +16,4 @@ mod squash;
 
 pub use backend::{OpenCl, Options};
 pub use devices::{DeviceInfo, devices};
-pub use programs::Variant;
+pub use programs::{Source, Target, Variant, sources};

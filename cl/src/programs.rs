@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::path::Path;
 
 use lockstep_reference::fourier::RUN;
+use lockstep_reference::rns::{MAX_SIZE, MIN_SIZE};
 use lockstep_reference::squash::{DROPPED, LOG_DELTA, PARTS, decomposition};
 use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
 use lockstep_reference::{Fault, Result};
@@ -20,9 +21,31 @@ use crate::{bootstrap, keyswitch, rns, squash};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variant {
     /// For one or two ciphertexts on each compute unit: it reads the key early, into more registers.
+    /// GPUs other than NVIDIA's build the other variant in its place.
     Latency,
     /// For more: it takes fewer registers, so that work-groups hide each other's waits.
     Throughput,
+}
+
+/// The kinds of device whose builds differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The kernels are tuned for these.
+    Nvidia,
+    /// Builds that fit the 256 registers of AMD's Radeons without spilling.
+    OtherGpu,
+    /// A processor or a simulator. It builds what other GPUs do, but keeps the latency variant so that tests reach it.
+    Cpu,
+}
+
+impl Target {
+    fn of(device: &DeviceInfo) -> Self {
+        match (device.nvidia, device.gpu) {
+            (true, _) => Self::Nvidia,
+            (false, true) => Self::OtherGpu,
+            (false, false) => Self::Cpu,
+        }
+    }
 }
 
 /// Quads of the key that a work-item asks for at the start of a step: as many as its registers hold.
@@ -68,7 +91,18 @@ impl Program {
         }
     }
 
-    fn options(self, device: &DeviceInfo) -> String {
+    /// Whether AMD's compiler runs out of registers unless the build is `LEAN`.
+    fn spills_on_amd(self) -> bool {
+        matches!(
+            self,
+            Self::Keyswitch(_)
+                | Self::Rotation(Kind::Classic, Variant::Throughput)
+                | Self::Squash(Kind::MultiBit)
+        )
+    }
+
+    fn options(self, target: Target) -> String {
+        let nvidia = target == Target::Nvidia;
         let own = match self {
             Self::Combine => vec![("TERMS", TERMS)],
             Self::Keyswitch(kind) => vec![
@@ -102,13 +136,17 @@ impl Program {
                 ("SQUASH_DROPPED", DROPPED as usize),
                 ("SQUASH_LOG_DELTA", LOG_DELTA as usize),
             ],
+            Self::Rotation(kind, Variant::Latency) if target == Target::OtherGpu => {
+                return Self::Rotation(kind, Variant::Throughput).options(target);
+            }
             Self::Rotation(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),
                 ("MAX_DIMENSION", MAX_DIMENSION),
                 ("EARLY_QUADS", early_quads(kind, variant)),
             ],
         };
-        let sizes = [("N", N), ("GROUP", GROUP)].into_iter().chain(own);
+        let lean = !nvidia && self.spills_on_amd();
+        let sizes = [("N", N), ("GROUP", GROUP), ("LEAN", lean.into())].into_iter().chain(own);
         let mut options: Vec<_> = sizes.map(|(name, value)| format!("-D{name}={value}")).collect();
         // Some drivers print warnings to the standard error of whatever program they are in.
         options.push("-cl-std=CL1.2 -w".into());
@@ -118,11 +156,39 @@ impl Program {
             Self::Rotation(_, Variant::Throughput) | Self::Bundle => Some(168),
             _ => None,
         };
-        if let Some(registers) = registers.filter(|_| device.nvidia) {
+        if let Some(registers) = registers.filter(|_| nvidia) {
             options.push(format!("-DREGISTERS_CHOSEN -cl-nv-maxrregcount={registers}"));
         }
         options.join(" ")
     }
+}
+
+/// All that a compiler is given for one program.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The program and its variant.
+    pub name: String,
+    /// Its OpenCL C.
+    pub text: &'static str,
+    /// The compiler's options.
+    pub options: String,
+}
+
+/// Every program that the backend may build for a kind of device.
+pub fn sources(target: Target) -> Vec<Source> {
+    let mut programs = vec![Program::Combine, Program::Bundle, Program::Fourier];
+    for kind in [Kind::Classic, Kind::MultiBit] {
+        programs.extend([Program::Keyswitch(kind), Program::Squash(kind)]);
+        programs
+            .extend([Variant::Latency, Variant::Throughput].map(|variant| Program::Rotation(kind, variant)));
+    }
+    programs.extend((MIN_SIZE.ilog2()..=MAX_SIZE.ilog2()).map(Program::Rns));
+    let source = |program: Program| Source {
+        name: format!("{program:?}"),
+        text: program.source(),
+        options: program.options(target),
+    };
+    programs.into_iter().map(source).collect()
 }
 
 /// Builds kernels for one device.
@@ -135,7 +201,7 @@ pub(crate) struct Compiler<'a> {
 impl Compiler<'_> {
     /// The program, from the cache if a good binary is there.
     pub fn compile(&self, program: Program) -> Result<Handle<core::Program>> {
-        let (source, options) = (program.source(), program.options(self.device));
+        let (source, options) = (program.source(), program.options(Target::of(self.device)));
         let inputs = [&self.device.name, &self.device.driver, &options, source];
         let entry = self.cache.map(|folder| Entry::new(folder, &inputs));
         if let Some(binary) = entry.as_ref().and_then(Entry::load) {
@@ -165,7 +231,7 @@ impl Compiler<'_> {
             core::build_program(
                 &handle,
                 Some(&[id]),
-                &CString::new(program.options(self.device))?,
+                &CString::new(program.options(Target::of(self.device)))?,
                 None,
                 None,
             )?;
