@@ -83,7 +83,11 @@ mod opencl {
         match family {
             "classic" => tfhe(backends, Shape { kind: Kind::Classic, dimension: 2 }),
             "multi-bit" => tfhe(backends, Shape { kind: Kind::MultiBit, dimension: 2 * GROUP }),
-            "rns" => [1 << 10, 1 << 13].into_iter().try_for_each(|size| limbs(backends, size)),
+            "rns" => {
+                // Where small primes take doubles, the larger ones still take words.
+                let both = open(Options { doubles: Some(true), ..Options::default() })?;
+                [1 << 10, 1 << 13].into_iter().try_for_each(|size| limbs([backends[0], &both], size))
+            }
             // A part of a tile, one tile, and two.
             "f128" => {
                 transforms(backends, Format::Real, 64, 5)?;
@@ -116,7 +120,7 @@ mod opencl {
         let budgets: &[u64] = if shape.kind == Kind::MultiBit { &[1 << 20, 0] } else { &[0] };
         for variant in [Variant::Latency, Variant::Throughput] {
             for &bundle_bytes in budgets {
-                let tested = open(Options { variant: Some(variant), bundle_bytes, cache: None })?;
+                let tested = open(Options { variant: Some(variant), bundle_bytes, ..Options::default() })?;
                 let case = format!("{:?}, {variant:?}, {bundle_bytes} bytes for bundles", shape.kind);
                 compare(&case, [backends[0], &tested], bootstrap)?;
             }

@@ -47,7 +47,7 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
-    pub use crate::file::{Staged, check_target, inspect, open_either, open_with};
+    pub use crate::file::{Staged, check_target, inspect, is_key, open_either, open_with};
     pub use crate::layers::{Call, Checked, Fallback, Layer, Operands, Several, Source, Tables};
     pub use crate::rlwe::keys::residues;
     pub use crate::selftest::{
@@ -57,3 +57,8 @@ pub mod unstable {
     pub use crate::tfhe::hidden::*;
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};
 }
+
+/// The manual's example is a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/integers.md")]
+struct Manual;

@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let (folder, target) = match &arguments[..] {
         [folder, vendor] if vendor == "amd" => (Path::new(folder), Target::OtherGpu),
-        [folder, vendor] if vendor == "nvidia" => (Path::new(folder), Target::Nvidia),
+        [folder, vendor] if vendor == "nvidia" => (Path::new(folder), Target::Hopper),
         _ => return Err("usage: sources FOLDER amd|nvidia".into()),
     };
     fs::create_dir_all(folder)?;

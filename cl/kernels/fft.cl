@@ -68,10 +68,18 @@ INLINE void take(double2 *z, local double2 *cells, int pass) {
 }
 
 // A key entry's four polynomials at the points of this work-item's quad number q.
-INLINE void load_quad(double2 key[4][4], global const double2 *restrict entry, int q) {
+INLINE void load_quad(double2 key[4][4], global const double2 *entry, int q) {
   UNROLL for (int point = 0; point < 4; point++)
     UNROLL for (int k = 0; k < 4; k++)
       key[point][k] = entry[k * POINTS + place(point) + q * 2 * ITEMS + get_local_id(0)];
+}
+
+// Hopper can bring a whole entry into its cache with one instruction. The branch also keeps its compiler from moving the
+// early reads of `external_product` later.
+INLINE void prefetch_entry(global const double2 *entry) {
+#if BULK_PREFETCH
+  if (get_local_id(0) == 0) __asm__ volatile("cp.async.bulk.prefetch.L2.global [%0], 65536;" ::"l"(entry));
+#endif
 }
 
 INLINE void middle_pass(local double2 *cells, int q, double2 key[4][4], const Twiddles *w) {
@@ -97,7 +105,7 @@ INLINE void middle_pass(local double2 *cells, int q, double2 key[4][4], const Tw
 // says that the caller has been reading the cells for something else. EARLY_QUADS quads of the key are
 // asked for at the start, which hides their latency when no other work-group is there to do so. A LEAN
 // build asks for no quad until it is needed, and its extra barrier keeps the compiler from holding two at once.
-INLINE void external_product(double2 *z, global const double2 *restrict entry, const Twiddles *w,
+INLINE void external_product(double2 *z, global const double2 *entry, const Twiddles *w,
                              local double2 *cells, bool borrowed) {
   double2 key[QUADS][4][4];
   UNROLL for (int q = 0; q < EARLY_QUADS; q++) load_quad(key[q], entry, q);

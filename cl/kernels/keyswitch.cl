@@ -4,13 +4,13 @@
 // second dimension share the coefficients, RUN at a time, and add their parts to `to`, which starts as
 // zeros. Sums modulo 2^32 do not depend on their order.
 
-// The negated digits of a torus value, least significant first, TILE words apart.
-INLINE void write_digits(uint word, local uint *to) {
+// The negated digits of a torus value, least significant first.
+INLINE void cut(uint word, uint *digits) {
   const uint middle = 1 << (KEYSWITCH_BITS - 1), dropped = 32 - KEYSWITCH_BITS * KEYSWITCH_LEVELS;
   const uint polarity = (int)word >> 31 | 1;
   uint rest = (word * polarity + (1 << (dropped - 1))) >> dropped;
   UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++) {
-    to[level * TILE] = (middle - (rest + middle) % (1 << KEYSWITCH_BITS)) * polarity;
+    digits[level] = (middle - (rest + middle) % (1 << KEYSWITCH_BITS)) * polarity;
     rest = (rest + middle) >> KEYSWITCH_BITS;
   }
 }
@@ -27,8 +27,10 @@ kernel void keyswitch(global const uint *restrict from, global const uint *restr
   uint sums[TILE][COLUMNS] = {{0}};
   for (uint start = get_group_id(1) * RUN; start < N; start += get_num_groups(1) * RUN) {
     for (uint i = item; i < RUN * TILE; i += items) {
-      const uint word = i / RUN < live ? from[i / RUN * LARGE + start + i % RUN] : 0;
-      write_digits(word, &digits[i % RUN * KEYSWITCH_LEVELS][i / RUN]);
+      uint own[KEYSWITCH_LEVELS];
+      cut(i / RUN < live ? from[i / RUN * LARGE + start + i % RUN] : 0, own);
+      UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++)
+        digits[i % RUN * KEYSWITCH_LEVELS + level][i / RUN] = own[level];
     }
     SYNC();
     global const uint *rows = key + start * KEYSWITCH_LEVELS * COLUMNS * items + item;

@@ -1,8 +1,8 @@
-// The negacyclic number-theoretic transform, with Harvey's lazy butterflies.
+// The negacyclic number-theoretic transform.
 //
 // A tile of up to 4096 words goes through its stages in local memory, four at a time in registers. Larger limbs take one
-// more launch, for the OUTER stages that span several tiles. Between launches values stay lazy: in [0, 4q) going
-// forward, and in [0, 2q) going back. The second dimension of a grid counts the jobs.
+// more launch, for the OUTER stages that span several tiles. Between launches values stay in their arithmetic's own form.
+// The second dimension of a grid counts the jobs.
 //
 // A table has each node's twiddle, and 1/N for node 0. Those of the last round are ordered by node within a work-item's
 // subtree, and then by work-item, so that neighbours read neighbouring entries.
@@ -17,31 +17,20 @@ typedef struct {
   uint from, from_prime, to, prime;
 } Transform;
 
-INLINE void butterfly(ulong *u, ulong *v, ulong2 w, ulong q, bool forward) {
-  if (forward) {
-    const ulong x = under(*u, 2 * q), t = mul_lazy(*v, w, q);
-    *u = x + t, *v = x + 2 * q - t;
-  } else {
-    const ulong difference = *u + 2 * q - *v;
-    *u = under(*u + *v, 2 * q), *v = mul_lazy(difference, w, q);
-  }
-}
-
 // The stages of 2^count words under node `root`, but for the first `skip`. `last` says that they end at single words.
-INLINE void stages(ulong *z, int count, int skip, uint root, bool last, global const ulong2 *restrict table, ulong q,
-                   bool forward) {
+INLINE void stages(ulong *z, int count, int skip, uint root, bool last, const Arithmetic *a, bool forward) {
   UNROLL for (int i = 0; i < 5; i++) {
     const int stage = forward ? i : 4 - i;
     UNROLL for (int pair = 0; pair < 16; pair++) {
       if (stage < skip || stage >= count || pair >= 1 << count >> 1) continue;
       const int span = 1 << (count - 1 - stage), run = pair / span;
       const uint node = last ? ((1 << stage) + run - 1) * (SIZE / 16) + root : (root << stage) + run;
-      butterfly(&z[run * span + pair], &z[run * span + pair + span], table[node], q, forward);
+      butterfly(&z[run * span + pair], &z[run * span + pair + span], node, a, forward, (stage - skip) % 2 == 0);
     }
   }
 }
 
-// A source word as a value under 4q, through its representative nearest to zero.
+// A source word as a value of at most 2q, through its representative nearest to zero.
 INLINE ulong lift(ulong x, ulong from, Modulus m) {
   const bool negative = x > from / 2;
   ulong magnitude = negative ? from - x : x;
@@ -51,29 +40,31 @@ INLINE ulong lift(ulong x, ulong from, Modulus m) {
 
 #define ARGUMENTS                                                                      \
   global const ulong *from, global ulong *to, global const Transform *restrict jobs,   \
-      global const Modulus *restrict moduli, global const ulong2 *restrict table
-// Points the arguments at this work-group's job.
-#define START                                    \
-  const Transform job = jobs[get_group_id(1)];   \
-  const Modulus m = moduli[job.prime];           \
-  from += (size_t)job.from * SIZE, to += (size_t)job.to * SIZE, table += (size_t)job.prime * SIZE
+      global const Modulus *restrict moduli, global const ulong *restrict table
+// Points the arguments at this work-group's job, and does some work in its prime's arithmetic, `a`.
+#define FOR_JOB(work)                                                                                \
+  const Transform job = jobs[get_group_id(1)];                                                       \
+  const Modulus m = moduli[job.prime];                                                               \
+  from += (size_t)job.from * SIZE, to += (size_t)job.to * SIZE, table += (size_t)job.prime * 2 * SIZE; \
+  if (DOUBLE_BITS && m.q >> DOUBLE_BITS == 0) {                                                      \
+    const Arithmetic a = {m, table, true, (double)m.q, as_double(table[SIZE])};                      \
+    work;                                                                                            \
+  } else {                                                                                           \
+    const Arithmetic a = {m, table, false, 0, 0};                                                    \
+    work;                                                                                            \
+  }
 
-kernel ITEMS_IN_GROUP(ITEMS) void forward_outer(ARGUMENTS) {
-  START;
+// `source` is the prime of a forward transform's input.
+INLINE void outer(global const ulong *from, global ulong *to, ulong source, const Arithmetic *a, bool forward) {
   ulong z[1 << OUTER];
   UNROLL for (int e = 0; e < 1 << OUTER; e++) z[e] = from[get_global_id(0) + e * TILE];
-  UNROLL for (int e = 0; e < 1 << OUTER; e++) z[e] = lift(z[e], moduli[job.from_prime].q, m);
-  stages(z, OUTER, 0, 1, false, table, m.q, true);
-  UNROLL for (int e = 0; e < 1 << OUTER; e++) to[get_global_id(0) + e * TILE] = z[e];
+  if (forward) UNROLL for (int e = 0; e < 1 << OUTER; e++) z[e] = enter(lift(z[e], source, a->m), a);
+  stages(z, OUTER, 0, 1, false, a, forward);
+  UNROLL for (int e = 0; e < 1 << OUTER; e++) to[get_global_id(0) + e * TILE] = forward ? z[e] : leave(z[e], a, false);
 }
 
-kernel ITEMS_IN_GROUP(ITEMS) void inverse_outer(ARGUMENTS) {
-  START;
-  ulong z[1 << OUTER];
-  UNROLL for (int e = 0; e < 1 << OUTER; e++) z[e] = to[get_global_id(0) + e * TILE];
-  stages(z, OUTER, 0, 1, false, table, m.q, false);
-  UNROLL for (int e = 0; e < 1 << OUTER; e++) to[get_global_id(0) + e * TILE] = scale(z[e], table[0], m.q);
-}
+kernel ITEMS_IN_GROUP(ITEMS) void forward_outer(ARGUMENTS) { FOR_JOB(outer(from, to, moduli[job.from_prime].q, &a, true)) }
+kernel ITEMS_IN_GROUP(ITEMS) void inverse_outer(ARGUMENTS) { FOR_JOB(outer(to, to, 0, &a, false)) }
 
 // The place in the tile of this work-item's word e.
 INLINE int place(int round, int e) {
@@ -93,34 +84,39 @@ INLINE void exchange(ulong *z, local ulong *cells, int from, int to) {
 }
 
 // In a small tile, the last round leaves out the stages that the one before has done.
-INLINE void tile_round(ulong *z, int round, global const ulong2 *restrict table, ulong q, bool forward) {
+INLINE void tile_round(ulong *z, int round, const Arithmetic *a, bool forward) {
   const uint root = (SIZE + get_group_id(0) * TILE + place(round, 0)) >> (LOW_BIT(round) + 4);
-  stages(z, 4, round == 2 ? 12 - LOG_TILE : 0, root, round == 2, table, q, forward);
+  stages(z, 4, round == 2 ? 12 - LOG_TILE : 0, root, round == 2, a, forward);
+}
+
+INLINE void forward_rounds(global const ulong *from, global ulong *to, ulong source, const Arithmetic *a, local ulong *cells) {
+  to += get_group_id(0) * TILE;
+  ulong z[16];
+  UNROLL for (int e = 0; e < 16; e++) z[e] = OUTER ? to[place(0, e)] : enter(lift(from[place(0, e)], source, a->m), a);
+  UNROLL for (int round = 0; round < 3; round++) {
+    tile_round(z, round, a, true);
+    exchange(z, cells, round, (round + 1) % 3);
+  }
+  UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = leave(z[e], a, true);
+}
+
+INLINE void inverse_rounds(global const ulong *from, global ulong *to, const Arithmetic *a, local ulong *cells) {
+  from += get_group_id(0) * TILE, to += get_group_id(0) * TILE;
+  ulong z[16];
+  UNROLL for (int e = 0; e < 16; e++) z[e] = enter(from[place(0, e)], a);
+  UNROLL for (int round = 2; round >= 0; round--) {
+    exchange(z, cells, (round + 1) % 3, round);
+    tile_round(z, round, a, false);
+  }
+  UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = OUTER ? z[e] : leave(z[e], a, false);
 }
 
 kernel ITEMS_IN_GROUP(ITEMS) void forward_tile(ARGUMENTS) {
   local ulong cells[TILE + TILE / 16];
-  START;
-  to += get_group_id(0) * TILE;
-  ulong z[16];
-  UNROLL for (int e = 0; e < 16; e++)
-    z[e] = OUTER ? to[place(0, e)] : lift(from[place(0, e)], moduli[job.from_prime].q, m);
-  UNROLL for (int round = 0; round < 3; round++) {
-    tile_round(z, round, table, m.q, true);
-    exchange(z, cells, round, (round + 1) % 3);
-  }
-  UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = under(under(z[e], 2 * m.q), m.q);
+  FOR_JOB(forward_rounds(from, to, moduli[job.from_prime].q, &a, cells))
 }
 
 kernel ITEMS_IN_GROUP(ITEMS) void inverse_tile(ARGUMENTS) {
   local ulong cells[TILE + TILE / 16];
-  START;
-  from += get_group_id(0) * TILE, to += get_group_id(0) * TILE;
-  ulong z[16];
-  UNROLL for (int e = 0; e < 16; e++) z[e] = from[place(0, e)];
-  UNROLL for (int round = 2; round >= 0; round--) {
-    exchange(z, cells, (round + 1) % 3, round);
-    tile_round(z, round, table, m.q, false);
-  }
-  UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = OUTER ? z[e] : scale(z[e], table[0], m.q);
+  FOR_JOB(inverse_rounds(from, to, &a, cells))
 }

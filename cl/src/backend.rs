@@ -1,8 +1,9 @@
 //! The backend's traits: each call checks its arguments, and then queues its work.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use lockstep_reference::cpu::Cpu;
 use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
 use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
 use ocl::core::ArgVal;
@@ -11,6 +12,7 @@ use crate::bootstrap::{self, Batch};
 use crate::devices::DeviceInfo;
 use crate::programs::{Program, Variant};
 use crate::queue::{Buffer, Queue};
+use crate::tuning::Tuning;
 use crate::{cache, keyswitch};
 
 /// Choices that change how the kernels run, but never their bytes.
@@ -18,6 +20,10 @@ use crate::{cache, keyswitch};
 pub struct Options {
     /// The blind rotation to use at every batch size, in place of the one that suits the size.
     pub variant: Option<Variant>,
+    /// Whether to leave out every vendor's own path, and so run what AMD's GPUs do. `LOCKSTEP_PORTABLE=1` sets it.
+    pub portable: bool,
+    /// Whether to transform small primes in doubles, in place of what suits the device.
+    pub doubles: Option<bool>,
     /// The most memory that multi-bit bundles may take. They never take over an eighth of the device's.
     pub bundle_bytes: u64,
     /// Where compiled programs are kept.
@@ -26,7 +32,9 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { variant: None, bundle_bytes: 2 << 30, cache: cache::default_folder() }
+        let portable =
+            std::env::var_os("LOCKSTEP_PORTABLE").is_some_and(|value| !value.is_empty() && value != "0");
+        Self { variant: None, portable, doubles: None, bundle_bytes: 2 << 30, cache: cache::default_folder() }
     }
 }
 
@@ -35,6 +43,8 @@ pub struct OpenCl {
     device: &'static DeviceInfo,
     options: Options,
     queue: Mutex<Queue>,
+    /// It transforms keys. Its threads start with the first.
+    host: OnceLock<Result<Cpu>>,
 }
 
 struct Key {
@@ -48,7 +58,8 @@ impl OpenCl {
         if let Some(reason) = &device.unusable {
             return Err(Fault::Device(format!("{} cannot be used: {reason}", device.name)));
         }
-        Ok(Self { device, queue: Mutex::new(Queue::new(device, options.cache.clone())?), options })
+        let queue = Mutex::new(Queue::new(device, Tuning::new(device, &options), options.cache.clone())?);
+        Ok(Self { device, options, queue, host: OnceLock::new() })
     }
 
     pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
@@ -103,9 +114,12 @@ impl Memory for OpenCl {
 
 impl Tfhe for OpenCl {
     fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey> {
-        let queue = &mut *self.queue();
-        let loaded =
-            Key { keyswitch: keyswitch::upload(queue, key)?, bootstrap: bootstrap::upload(queue, key)? };
+        let (host, queue) =
+            (self.host.get_or_init(Cpu::new).as_ref().map_err(Fault::clone)?, &mut *self.queue());
+        let loaded = Key {
+            keyswitch: keyswitch::upload(queue, key)?,
+            bootstrap: bootstrap::upload(queue, host, key)?,
+        };
         queue.finish()?;
         Ok(DeviceKey::new(key.shape(), loaded))
     }

@@ -10,20 +10,22 @@ use ocl::core::{ArgVal, Double16};
 
 use crate::backend::Options;
 use crate::programs::{Program, Variant};
-use crate::queue::{Buffer, Queue, Scratch, Table};
+use crate::queue::{Buffer, Queue, Scratch, Table, arguments};
 
 /// Work-items in a group of the bundle kernel, and of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
 /// The most ciphertexts that a work-item of the bundle kernel walks over.
 pub(crate) const WALK: usize = 200;
+/// The most chains that run beside the making of their bundles. Their masks must fit the local memory that a chain has.
+const OVERLAPPED: usize = 128;
 /// Words in a GGSW ciphertext's spectra.
 const ENTRY: usize = 2 * GGSW;
 /// Polynomials that are transformed and uploaded at a time, which bounds the host's memory.
 const UPLOAD: usize = 512;
 
 /// Puts the bootstrap key on the device, as spectra.
-pub(crate) fn upload(queue: &mut Queue, key: &HostKey) -> Result<Buffer> {
-    let (host, polynomials) = (Cpu::new()?, key.bootstrap().len() / N);
+pub(crate) fn upload(queue: &mut Queue, host: &Cpu, key: &HostKey) -> Result<Buffer> {
+    let polynomials = key.bootstrap().len() / N;
     let spectra = queue.alloc(key.shape().entries() * ENTRY)?;
     let mut part = vec![[0.0; 2]; UPLOAD.min(polynomials) * POINTS];
     for first in (0..polynomials).step_by(UPLOAD) {
@@ -58,7 +60,14 @@ impl Batch<'_> {
             // SAFETY: the wave is a part of the batch, for which the caller vouches.
             unsafe {
                 match self.shape.kind {
-                    Kind::Classic => self.rotate(queue, variant, &wave, self.key, &[]),
+                    Kind::Classic => self.rotate(
+                        queue,
+                        (Program::Rotation(Kind::Classic, variant), "classic"),
+                        &wave,
+                        wave.len(),
+                        self.key,
+                        &[],
+                    ),
                     Kind::MultiBit => self.multi_bit(queue, variant, &wave, options.bundle_bytes),
                 }
             }?;
@@ -85,34 +94,54 @@ impl Batch<'_> {
                 bundles => break bundles?,
             }
         };
-        let (steps, roots) = (total.div_ceil(total.div_ceil(steps)), queue.table(Table::Roots)?);
+        let (steps, makers) = (total.div_ceil(total.div_ceil(steps)), 2 * POINTS / ITEMS);
+        // Past three quarters of the compute units, the chains leave the makers too little.
+        if queue.tuning.overlap
+            && variant == Variant::Latency
+            && steps == total
+            && count <= OVERLAPPED.min(device.units * 3 / 4)
+        {
+            let (chains, kernel) = (count as u32, (Program::Overlapped, "multi_bit_overlapped"));
+            let roots = queue.table(Table::Roots(N))?;
+            queue.clear(&states, total)?;
+            let more = [ArgVal::scalar(&chains), self.key.argument(), roots.argument(), states.argument()];
+            // SAFETY: `bundles` has every entry of the wave, and `states` has room for a count at each step.
+            return unsafe { self.rotate(queue, kernel, wave, count + total * makers, &bundles, &more) };
+        }
+        let roots = queue.table(Table::Roots(queue.tuning.target.roots()))?;
         for first_step in (0..total).step_by(steps) {
             let steps = steps.min(total - first_step);
             let sizes = [self.shape.dimension, wave.start, count, first_step, steps].map(|size| size as u32);
-            let buffers = [self.from, self.key, &roots, &bundles].map(Buffer::argument);
-            let arguments: Vec<_> = buffers.into_iter().chain(sizes.iter().map(ArgVal::scalar)).collect();
-            let groups = [steps * 2 * POINTS / ITEMS, count.div_ceil(WALK)];
+            let arguments = arguments(&[self.from, self.key, &roots, &bundles], &sizes[..4]);
+            let groups = [steps * makers, count.div_ceil(WALK)];
             let more = [ArgVal::scalar(&sizes[3]), ArgVal::scalar(&sizes[4]), states.argument()];
             // SAFETY: `bundles` has `steps` entries and `states` an accumulator for each of the wave.
             unsafe {
                 queue.launch((Program::Bundle, "bundle"), groups, ITEMS, &arguments)?;
-                self.rotate(queue, variant, wave, &bundles, &more)?;
+                self.rotate(
+                    queue,
+                    (Program::Rotation(Kind::MultiBit, variant), "multi_bit"),
+                    wave,
+                    count,
+                    &bundles,
+                    &more,
+                )?;
             }
         }
         Ok(())
     }
 
-    /// Launches a blind rotation through `entries`. `more` are the arguments that only its kind has.
+    /// Launches a blind rotation through `entries`. `more` are the arguments that only its kernel has.
     unsafe fn rotate(
         &self,
         queue: &mut Queue,
-        variant: Variant,
+        kernel: (Program, &'static str),
         wave: &Range<usize>,
+        groups: usize,
         entries: &Buffer,
         more: &[ArgVal<'_>],
     ) -> Result<()> {
         let nodes = queue.table(Table::Nodes)?;
-        let name = if self.shape.kind == Kind::Classic { "classic" } else { "multi_bit" };
         let first_pass = Double16::from(std::array::from_fn(|i| twiddle((i & !1).max(1))[i % 2]));
         let sizes = [self.shape.dimension, wave.start].map(|size| size as u32);
         let mut arguments =
@@ -120,13 +149,6 @@ impl Batch<'_> {
         arguments.extend([ArgVal::vector(&first_pass), ArgVal::scalar(&sizes[0]), ArgVal::scalar(&sizes[1])]);
         arguments.extend_from_slice(more);
         // SAFETY: a group touches only its own ciphertext, lookup and row, and the entries.
-        unsafe {
-            queue.launch(
-                (Program::Rotation(self.shape.kind, variant), name),
-                [wave.len(), 1],
-                ITEMS,
-                &arguments,
-            )
-        }
+        unsafe { queue.launch(kernel, [groups, 1], ITEMS, &arguments) }
     }
 }

@@ -27,8 +27,8 @@ pub struct DeviceInfo {
     pub unusable: Option<String>,
     pub(crate) platform: PlatformId,
     pub(crate) id: DeviceId,
-    /// Whether its compiler takes NVIDIA's options.
-    pub(crate) nvidia: bool,
+    /// Its compute capability, if it is NVIDIA's.
+    pub(crate) capability: Option<[u32; 2]>,
     pub(crate) units: usize,
     pub(crate) memory: u64,
     pub(crate) largest_buffer: u64,
@@ -96,11 +96,24 @@ fn describe(platform: PlatformId, id: DeviceId) -> Result<DeviceInfo> {
         unusable: abilities.lack().map(String::from),
         platform,
         id,
-        nvidia: abilities.extensions.contains("cl_nv_compiler_options"),
+        capability: capability(id, &abilities.extensions),
         units: ask!(MaxComputeUnits).max(1) as usize,
         memory: ask!(GlobalMemSize),
         largest_buffer: ask!(MaxMemAllocSize),
     })
+}
+
+fn capability(id: DeviceId, extensions: &str) -> Option<[u32; 2]> {
+    const MAJOR_AND_MINOR: [u32; 2] = [0x4000, 0x4001];
+    let ask = |what: u32| {
+        Some(u32::from_ne_bytes(
+            call("describe a device", || core::get_device_info_raw(id, what)).ok()?.try_into().ok()?,
+        ))
+    };
+    let is_nvidia = ["cl_nv_device_attribute_query", "cl_nv_compiler_options"]
+        .iter()
+        .all(|name| extensions.contains(name));
+    is_nvidia.then(|| Some([ask(MAJOR_AND_MINOR[0])?, ask(MAJOR_AND_MINOR[1])?]))?
 }
 
 /// What the kernels need of a device.

@@ -13,7 +13,9 @@ mod programs;
 mod queue;
 mod rns;
 mod squash;
+mod tuning;
 
 pub use backend::{OpenCl, Options};
 pub use devices::{DeviceInfo, devices};
-pub use programs::{Source, Target, Variant, sources};
+pub use programs::{Source, Variant, sources};
+pub use tuning::Target;

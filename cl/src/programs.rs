@@ -15,6 +15,7 @@ use ocl::core::{
 use crate::cache::Entry;
 use crate::devices::DeviceInfo;
 use crate::driver::{Handle, call};
+use crate::tuning::Target;
 use crate::{bootstrap, keyswitch, rns, squash};
 
 /// A build of the blind rotation. Both give the same bytes.
@@ -27,27 +28,6 @@ pub enum Variant {
     Throughput,
 }
 
-/// The kinds of device whose builds differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// The kernels are tuned for these.
-    Nvidia,
-    /// Builds that fit the 256 registers of AMD's Radeons without spilling.
-    OtherGpu,
-    /// A processor or a simulator. It builds what other GPUs do, but keeps the latency variant so that tests reach it.
-    Cpu,
-}
-
-impl Target {
-    fn of(device: &DeviceInfo) -> Self {
-        match (device.nvidia, device.gpu) {
-            (true, _) => Self::Nvidia,
-            (false, true) => Self::OtherGpu,
-            (false, false) => Self::Cpu,
-        }
-    }
-}
-
 /// Quads of the key that a work-item asks for at the start of a step: as many as its registers hold.
 fn early_quads(kind: Kind, variant: Variant) -> usize {
     match (variant, kind) {
@@ -57,18 +37,19 @@ fn early_quads(kind: Kind, variant: Variant) -> usize {
     }
 }
 
-/// Kernels that are compiled together. A device compiles only what it runs, and the integer kernels need no
-/// double precision.
+/// Kernels that are compiled together. A device compiles only what it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
     Combine,
     Keyswitch(Kind),
+    TensorKeyswitch(Kind),
     Bundle,
+    Overlapped,
     Rotation(Kind, Variant),
     Fourier,
-    Squash(Kind),
-    /// For limbs whose size has this logarithm.
-    Rns(u32),
+    Squash(Kind, Variant),
+    /// For limbs whose size has this logarithm, and with or without transforms in doubles.
+    Rns(u32, bool),
 }
 
 macro_rules! sources {
@@ -82,12 +63,16 @@ impl Program {
         match self {
             Self::Combine => sources!("combine"),
             Self::Keyswitch(_) => sources!("keyswitch"),
+            Self::TensorKeyswitch(_) => sources!("keyswitch", "keyswitch_nvidia"),
+            Self::Overlapped => {
+                sources!("complex", "accumulator", "fft", "bundle", "multi_bit", "multi_bit_nvidia")
+            }
             Self::Bundle => sources!("complex", "accumulator", "bundle"),
             Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
             Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
-            Self::Rns(_) => sources!("modulus", "ntt", "rns"),
+            Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
-            Self::Squash(_) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
+            Self::Squash(..) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
         }
     }
 
@@ -97,20 +82,20 @@ impl Program {
             self,
             Self::Keyswitch(_)
                 | Self::Rotation(Kind::Classic, Variant::Throughput)
-                | Self::Squash(Kind::MultiBit)
+                | Self::Squash(Kind::MultiBit, _)
         )
     }
 
-    fn options(self, target: Target) -> String {
-        let nvidia = target == Target::Nvidia;
-        let own = match self {
+    fn sizes(self) -> Vec<(&'static str, usize)> {
+        match self {
             Self::Combine => vec![("TERMS", TERMS)],
-            Self::Keyswitch(kind) => vec![
+            Self::Keyswitch(kind) | Self::TensorKeyswitch(kind) => vec![
                 ("KEYSWITCH_BITS", kind.keyswitch().bits as usize),
                 ("KEYSWITCH_LEVELS", kind.keyswitch().levels),
                 ("TILE", keyswitch::TILE),
                 ("COLUMNS", keyswitch::COLUMNS),
                 ("RUN", keyswitch::RUN),
+                ("OCTETS", keyswitch::OCTETS),
             ],
             Self::Bundle => {
                 vec![
@@ -119,14 +104,18 @@ impl Program {
                     ("WALK", bootstrap::WALK),
                 ]
             }
-            Self::Rns(log_size) => vec![
+            Self::Overlapped => {
+                [Self::Bundle.sizes(), Self::Rotation(Kind::MultiBit, Variant::Latency).sizes()].concat()
+            }
+            Self::Rns(log_size, doubles) => vec![
+                ("DOUBLE_BITS", if doubles { rns::DOUBLE_BITS as usize } else { 0 }),
                 ("LOG_SIZE", log_size as usize),
                 ("LOG_TILE", rns::LOG_TILE.min(log_size as usize)),
                 ("HELD", rns::HELD),
                 ("CONVERT_ITEMS", rns::CONVERT_ITEMS),
             ],
             Self::Fourier => vec![("RUN", RUN)],
-            Self::Squash(kind) => vec![
+            Self::Squash(kind, _) => vec![
                 ("RUN", RUN),
                 ("MULTI_BIT", usize::from(kind == Kind::MultiBit)),
                 ("PARTS", PARTS),
@@ -136,24 +125,37 @@ impl Program {
                 ("SQUASH_DROPPED", DROPPED as usize),
                 ("SQUASH_LOG_DELTA", LOG_DELTA as usize),
             ],
-            Self::Rotation(kind, Variant::Latency) if target == Target::OtherGpu => {
-                return Self::Rotation(kind, Variant::Throughput).options(target);
-            }
             Self::Rotation(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),
                 ("MAX_DIMENSION", MAX_DIMENSION),
                 ("EARLY_QUADS", early_quads(kind, variant)),
             ],
-        };
-        let lean = !nvidia && self.spills_on_amd();
-        let sizes = [("N", N), ("GROUP", GROUP), ("LEAN", lean.into())].into_iter().chain(own);
+        }
+    }
+
+    fn options(self, target: Target) -> String {
+        if let (Self::Rotation(kind, Variant::Latency), Target::OtherGpu) = (self, target) {
+            return Self::Rotation(kind, Variant::Throughput).options(target);
+        }
+        let (nvidia, hopper) = (target.is_nvidia(), target == Target::Hopper);
+        let prefetch = hopper && matches!(self, Self::Overlapped | Self::Rotation(_, Variant::Latency));
+        let shared = [
+            ("N", N),
+            ("GROUP", GROUP),
+            ("LEAN", (!nvidia && self.spills_on_amd()).into()),
+            ("BULK_PREFETCH", prefetch.into()),
+            ("ROOTS", if self == Self::Bundle { target.roots() } else { N }),
+        ];
+        let sizes = shared.into_iter().chain(self.sizes());
         let mut options: Vec<_> = sizes.map(|(name, value)| format!("-D{name}={value}")).collect();
         // Some drivers print warnings to the standard error of whatever program they are in.
         options.push("-cl-std=CL1.2 -w".into());
         // With 168 registers, three groups of 128 fit a compute unit.
         let registers = match self {
-            Self::Rotation(_, Variant::Latency) => Some(255),
+            Self::Rotation(_, Variant::Latency) | Self::Overlapped => Some(255),
+            Self::Bundle if hopper => Some(255),
             Self::Rotation(_, Variant::Throughput) | Self::Bundle => Some(168),
+            Self::Squash(_, Variant::Latency) => Some(128),
             _ => None,
         };
         if let Some(registers) = registers.filter(|_| nvidia) {
@@ -178,11 +180,19 @@ pub struct Source {
 pub fn sources(target: Target) -> Vec<Source> {
     let mut programs = vec![Program::Combine, Program::Bundle, Program::Fourier];
     for kind in [Kind::Classic, Kind::MultiBit] {
-        programs.extend([Program::Keyswitch(kind), Program::Squash(kind)]);
+        programs.extend([Program::Keyswitch(kind), Program::Squash(kind, Variant::Throughput)]);
         programs
             .extend([Variant::Latency, Variant::Throughput].map(|variant| Program::Rotation(kind, variant)));
     }
-    programs.extend((MIN_SIZE.ilog2()..=MAX_SIZE.ilog2()).map(Program::Rns));
+    programs.extend(
+        (MIN_SIZE.ilog2()..=MAX_SIZE.ilog2())
+            .flat_map(|log| [false, true].map(|doubles| Program::Rns(log, doubles))),
+    );
+    if target.is_nvidia() {
+        let own = |kind: Kind| [Program::TensorKeyswitch(kind), Program::Squash(kind, Variant::Latency)];
+        programs
+            .extend([Kind::Classic, Kind::MultiBit].into_iter().flat_map(own).chain([Program::Overlapped]));
+    }
     let source = |program: Program| Source {
         name: format!("{program:?}"),
         text: program.source(),
@@ -195,13 +205,14 @@ pub fn sources(target: Target) -> Vec<Source> {
 pub(crate) struct Compiler<'a> {
     pub context: &'a Context,
     pub device: &'a DeviceInfo,
+    pub target: Target,
     pub cache: Option<&'a Path>,
 }
 
 impl Compiler<'_> {
     /// The program, from the cache if a good binary is there.
     pub fn compile(&self, program: Program) -> Result<Handle<core::Program>> {
-        let (source, options) = (program.source(), program.options(Target::of(self.device)));
+        let (source, options) = (program.source(), program.options(self.target));
         let inputs = [&self.device.name, &self.device.driver, &options, source];
         let entry = self.cache.map(|folder| Entry::new(folder, &inputs));
         if let Some(binary) = entry.as_ref().and_then(Entry::load) {
@@ -231,7 +242,7 @@ impl Compiler<'_> {
             core::build_program(
                 &handle,
                 Some(&[id]),
-                &CString::new(program.options(Target::of(self.device)))?,
+                &CString::new(program.options(self.target))?,
                 None,
                 None,
             )?;

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use lockstep_reference::tfhe::N;
 use lockstep_reference::twiddles::{POINTS, ROOTS, WIDE_NODES, WIDE_ROOTS, twiddle};
 use lockstep_reference::{Fault, Result};
 use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, Kernel, Mem};
@@ -16,6 +15,7 @@ use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, K
 use crate::devices::DeviceInfo;
 use crate::driver::{Handle, call};
 use crate::programs::{Compiler, Program};
+use crate::tuning::Tuning;
 
 const NO_WAIT: Option<&Event> = None;
 const NO_EVENT: Option<&mut Event> = None;
@@ -40,6 +40,11 @@ impl Buffer {
     }
 }
 
+/// A kernel's arguments, if they are buffers and then sizes.
+pub(crate) fn arguments<'a>(buffers: &[&'a Buffer], sizes: &'a [u32]) -> Vec<ArgVal<'a>> {
+    buffers.iter().map(|buffer| buffer.argument()).chain(sizes.iter().map(ArgVal::scalar)).collect()
+}
+
 /// A buffer that the queue keeps from call to call. Commands run in order, so the next may overwrite it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Scratch {
@@ -55,14 +60,15 @@ pub(crate) enum Scratch {
 pub(crate) enum Table {
     /// The twiddles in doubles, by node.
     Nodes,
-    /// The roots in doubles, with those an eighth of a turn apart side by side.
-    Roots,
+    /// So many of the roots in doubles, with those an eighth of the table apart side by side.
+    Roots(usize),
     WideNodes,
     WideRoots,
 }
 
 pub(crate) struct Queue {
     pub device: &'static DeviceInfo,
+    pub tuning: Tuning,
     /// Commands that have failed. A driver may report an earlier command's fault at any later one.
     pub faults: Cell<u64>,
     cache: Option<PathBuf>,
@@ -90,7 +96,7 @@ fn counted(
 }
 
 impl Queue {
-    pub fn new(device: &'static DeviceInfo, cache: Option<PathBuf>) -> Result<Self> {
+    pub fn new(device: &'static DeviceInfo, tuning: Tuning, cache: Option<PathBuf>) -> Result<Self> {
         let properties = ContextProperties::new().platform(device.platform);
         let context = Handle::create("open the device", || {
             core::create_context(Some(&properties), &[device.id], None, None)
@@ -100,6 +106,7 @@ impl Queue {
         let (programs, kernels, tables, scratch, remembered, uploads) = Default::default();
         Ok(Self {
             device,
+            tuning,
             cache,
             programs,
             kernels,
@@ -169,8 +176,8 @@ impl Queue {
         }
         let table = Arc::new(match which {
             Table::Nodes => self.constant(&(0..POINTS).map(|node| twiddle(node.max(1))).collect::<Vec<_>>()),
-            Table::Roots => {
-                self.constant(&(0..2 * N).map(|i| ROOTS[i % 8 * (N / 4) + i / 8]).collect::<Vec<_>>())
+            Table::Roots(count) => {
+                self.constant(&(0..count).map(|i| ROOTS[i % 8 * (count / 8) + i / 8]).collect::<Vec<_>>())
             }
             Table::WideNodes => self.constant(&WIDE_NODES),
             Table::WideRoots => self.constant(&WIDE_ROOTS),
@@ -273,7 +280,12 @@ impl Queue {
         items: usize,
         arguments: &[ArgVal<'_>],
     ) -> Result<()> {
-        let compiler = Compiler { context: &self.context, device: self.device, cache: self.cache.as_deref() };
+        let compiler = Compiler {
+            context: &self.context,
+            device: self.device,
+            target: self.tuning.target,
+            cache: self.cache.as_deref(),
+        };
         let kernel = match self.kernels.entry((program, name)) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {

@@ -13,6 +13,8 @@ use crate::queue::Buffer;
 
 /// log2 of the most words that a work-group transforms in its local memory.
 pub(crate) const LOG_TILE: usize = 12;
+/// Bits in the largest prime that doubles can transform.
+pub(crate) const DOUBLE_BITS: u32 = 50;
 /// Words that a work-item of a linear combination takes.
 pub(crate) const HELD: usize = 8;
 /// Work-items in a group of a conversion, whose sources take up to 32 KiB of local memory.
@@ -23,13 +25,14 @@ const ITEMS: usize = 256;
 const JOBS: usize = 4096;
 
 struct Tables {
+    program: Program,
     moduli: Buffer,
     /// Forward and inverse.
     twiddles: [Buffer; 2],
 }
 
 /// A prime's twiddles, in the order of `ntt.cl`.
-fn table(modulus: &Modulus, size: usize, inverse: bool) -> Vec<Factor> {
+fn table(modulus: &Modulus, size: usize, inverse: bool, doubles: bool) -> Vec<u64> {
     let mut nodes = twiddles(modulus, size, inverse);
     nodes[0] = modulus.inverse(size as u64);
     // In a small tile, the last round starts after the stages that the one before has done.
@@ -38,7 +41,12 @@ fn table(modulus: &Modulus, size: usize, inverse: bool) -> Vec<Factor> {
         let (local, root) = (i / (size / 16), size / 16 + i % (size / 16));
         if i < first { i } else { local + ((root - 1) << local.ilog2()) }
     };
-    (0..size).map(|i| modulus.factor(nodes[node(i)])).collect()
+    let ordered = (0..size).map(|i| nodes[node(i)]);
+    if doubles && modulus.q >> DOUBLE_BITS == 0 {
+        ordered.map(|w| modulus.centred(w) as f64).chain([1.0 / modulus.q as f64]).map(f64::to_bits).collect()
+    } else {
+        ordered.flat_map(|w| cast::<_, [u64; 2]>(modulus.factor(w))).collect()
+    }
 }
 
 /// A kernel and its grid's first dimension.
@@ -66,7 +74,7 @@ impl OpenCl {
         jobs: &[J],
         rest: &[ArgVal<'_>],
     ) -> Result<()> {
-        let (tables, program) = (self.tables(ring)?, Program::Rns(ring.size().ilog2()));
+        let tables = self.tables(ring)?;
         let buffers = buffers.iter().map(|rows| self.buffer(rows)).collect::<Result<Vec<_>>>()?;
         let mut queue = self.queue();
         for jobs in jobs.chunks(JOBS) {
@@ -80,7 +88,9 @@ impl OpenCl {
             arguments.extend_from_slice(rest);
             for &Launch { kernel, threads, items } in launches {
                 // SAFETY: a work-group touches only its job's rows, for which the caller vouches.
-                unsafe { queue.launch((program, kernel), [threads / items, jobs.len()], items, &arguments) }?;
+                unsafe {
+                    queue.launch((tables.program, kernel), [threads / items, jobs.len()], items, &arguments)
+                }?;
             }
         }
         Ok(())
@@ -90,14 +100,18 @@ impl OpenCl {
 impl Rns for OpenCl {
     fn load_ring(&self, size: usize, primes: &[u64]) -> Result<DeviceRing> {
         let (moduli, mut queue) = (check_ring(size, primes)?, self.queue());
-        let words = size * size_of::<Factor>() / 4;
+        let (words, doubles) = (size * size_of::<Factor>() / 4, queue.tuning.doubles);
         let twiddles = [queue.alloc(moduli.len() * words)?, queue.alloc(moduli.len() * words)?];
         for (i, modulus) in moduli.iter().enumerate() {
             for (buffer, inverse) in twiddles.iter().zip([false, true]) {
-                queue.write(buffer, i * words, &table(modulus, size, inverse))?;
+                queue.write(buffer, i * words, &table(modulus, size, inverse, doubles))?;
             }
         }
-        let tables = Tables { moduli: queue.constant(&moduli)?, twiddles };
+        let tables = Tables {
+            program: Program::Rns(size.ilog2(), doubles),
+            moduli: queue.constant(&moduli)?,
+            twiddles,
+        };
         queue.finish()?;
         Ok(DeviceRing::new(size, moduli, tables))
     }
@@ -132,7 +146,8 @@ impl Rns for OpenCl {
         to: &mut Rows,
     ) -> Result<()> {
         ring.check_linear(from, galois, jobs, to)?;
-        let launch = Launch { kernel: "linear", threads: ring.size() / HELD, items: ITEMS / 2 };
+        let launch =
+            Launch { kernel: "linear", threads: ring.size() / HELD, items: ITEMS.min(ring.size() / HELD) };
         let buffers = [from[0].unwrap_or(to), from[1].unwrap_or(to), to];
         // SAFETY: `check_linear` has seen every row and prime.
         unsafe { self.run_jobs(ring, &[launch], &buffers, jobs, &[ArgVal::scalar(&galois)]) }
@@ -141,8 +156,11 @@ impl Rns for OpenCl {
     fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()> {
         ring.check_dot(from, jobs, to)?;
         let launch = Launch { kernel: "dot_product", threads: ring.size(), items: ITEMS };
+        // The jobs of one prime read the same digits, which are still in the cache if they run together.
+        let mut jobs = jobs.to_vec();
+        jobs.sort_by_key(|job| job.prime);
         // SAFETY: `check_dot` has seen every row and prime.
-        unsafe { self.run_jobs(ring, &[launch], &[from[0], from[1], from[2], to], jobs, &[]) }
+        unsafe { self.run_jobs(ring, &[launch], &[from[0], from[1], from[2], to], &jobs, &[]) }
     }
 
     fn convert(
@@ -177,8 +195,7 @@ impl Rns for OpenCl {
                 ArgVal::scalar(&sizes[1]),
                 ArgVal::local::<u64>(&local),
             ]);
-            let (kernel, groups) =
-                ((Program::Rns(ring.size().ilog2()), "convert"), [ring.size() / CONVERT_ITEMS, jobs.len()]);
+            let (kernel, groups) = ((tables.program, "convert"), [ring.size() / CONVERT_ITEMS, jobs.len()]);
             // SAFETY: `check_convert` has seen every row and prime, and the local memory has a word for each source.
             unsafe { queue.launch(kernel, groups, CONVERT_ITEMS, &arguments) }?;
         }

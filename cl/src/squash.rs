@@ -7,12 +7,11 @@ use lockstep_reference::fourier::{Format, SPECTRUM_WORDS, Width};
 use lockstep_reference::squash::{self, PARTS, Squash, SquashKey};
 use lockstep_reference::tfhe::{DeviceKey, N, Shape};
 use lockstep_reference::{Result, Rows};
-use ocl::core::ArgVal;
 
 use crate::OpenCl;
 use crate::fourier::{ITEMS, TILE, Transform};
-use crate::programs::Program;
-use crate::queue::{Buffer, Queue, Scratch, Table};
+use crate::programs::{Program, Variant};
+use crate::queue::{Buffer, Queue, Scratch, Table, arguments};
 
 /// Ciphertexts that a work-group multiplies by the same points of the key.
 pub(crate) const SHARERS: usize = 8;
@@ -68,12 +67,13 @@ unsafe fn rotate(
     let digits = queue.scratch(Scratch::Large, count * rows * POLYNOMIAL)?;
     let products = queue.scratch(Scratch::Products, count * PARTS * POLYNOMIAL)?;
     let (nodes, roots) = (queue.table(Table::WideNodes)?, queue.table(Table::WideRoots)?);
+    // Only NVIDIA's two builds differ.
+    let is_narrow = queue.tuning.target.is_nvidia() && count * rows <= queue.device.units;
+    let program = Program::Squash(shape.kind, if is_narrow { Variant::Latency } else { Variant::Throughput });
     let mut launch = |kernel: &'static str, groups: [usize; 2], buffers: &[&Buffer], sizes: &[usize]| {
         let sizes: Vec<_> = sizes.iter().map(|&size| size as u32).collect();
-        let arguments: Vec<_> =
-            buffers.iter().map(|buffer| buffer.argument()).chain(sizes.iter().map(ArgVal::scalar)).collect();
         // SAFETY: the grids below touch only the wave's rows, the key, and the scratch sized for them above.
-        unsafe { queue.launch((Program::Squash(shape.kind), kernel), groups, ITEMS, &arguments) }
+        unsafe { queue.launch((program, kernel), groups, ITEMS, &arguments(buffers, &sizes)) }
     };
     launch("squash_start", [count, 1], &[from, &accumulators], &[shape.dimension, wave.start])?;
     for step in 0..shape.steps() {

@@ -46,6 +46,8 @@ pub fn variants(number: usize) -> Result<Vec<(String, Arc<dyn Backend>)>> {
         ("latency", Options { variant: Some(Variant::Latency), ..Options::default() }),
         ("throughput", Options { variant: Some(Variant::Throughput), ..Options::default() }),
         ("short of memory", Options { bundle_bytes: 0, ..Options::default() }),
+        ("portable, in words", Options { portable: true, doubles: Some(false), ..Options::default() }),
+        ("portable, in doubles", Options { portable: true, doubles: Some(true), ..Options::default() }),
     ];
     variants.into_iter().map(|(name, options)| Ok((name.into(), backend(number, options)?))).collect()
 }

@@ -10,7 +10,7 @@ use super::{Fields, Record, malformed};
 use crate::memory::reserve;
 use crate::{Error, Result};
 
-const MAGIC: &[u8; 8] = b"LOCKSTEP";
+pub(super) const MAGIC: &[u8; 8] = b"LOCKSTEP";
 /// The format that is written, and the newest that is read.
 const VERSION: u16 = 1;
 /// Bytes before the description.
@@ -55,13 +55,6 @@ const ITEMS: [(Item, &str); 6] = [
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Kind(pub Family, pub Item);
-
-impl Kind {
-    /// Whether a file that starts with these bytes claims to be a secret key. Every version keeps that byte's meaning.
-    pub(super) fn marks_secret(start: &[u8]) -> bool {
-        start.starts_with(MAGIC) && start.get(11) == Some(&(Item::ClientKey as u8))
-    }
-}
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -195,6 +188,9 @@ impl<'a> Head<'a> {
                 (Some(family), Some(item)) if version > 0 => Kind(family.0, item.0),
                 _ => return malformed(format!("format version {version} has no kind {family}.{item}")),
             };
+        if kind.1 == Item::Params && id != KeyId::default() {
+            return malformed("a parameter set has the id of a key set");
+        }
         let whole = HEADER as u64 + u64::from(described) + length + 2 * CHECKSUM;
         match size.unwrap_or(whole) {
             size if size < whole => {

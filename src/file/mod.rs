@@ -13,7 +13,7 @@ use std::path::Path;
 pub(crate) use fields::{Fields, Record};
 pub(crate) use frame::{Family, Head, Item, KeyId, Kind, Sink};
 pub use inspect::inspect;
-pub use path::{Staged, check_target, open_with};
+pub use path::{Staged, check_target, is_key, open_with};
 
 use crate::{Error, Result};
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::{Item, Kind, Stored};
+use super::frame::MAGIC;
+use super::{Item, Stored};
 use crate::{Error, Result};
 
 /// The most symbolic links that are followed from a path.
@@ -35,50 +36,64 @@ pub fn open_with<T>(path: &Path, read: impl FnOnce(&mut dyn Read, Option<u64>) -
     open().map_err(named(path))
 }
 
-/// Where saving to a path would put its file, or why it would be refused. This lets a caller find that out before long work.
-pub fn check_target(path: &Path, secret: bool, replace: bool) -> Result<PathBuf> {
+/// A path, and each that it links to in turn.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+    std::iter::successors(std::path::absolute(path).ok(), |link| {
+        Some(link.parent()?.join(fs::read_link(link).ok()?))
+    })
+    .take(LINKS)
+}
+
+/// Whether a path is a pipe, a device, or a descriptor that is already open, such as `/dev/stdout`.
+fn is_stream(path: &Path) -> bool {
+    let is_descriptor = |link: PathBuf| link.starts_with("/dev/fd") || link.starts_with("/proc");
+    fs::metadata(path).is_ok_and(|old| !old.is_file() && !old.is_dir()) || links(path).any(is_descriptor)
+}
+
+/// The item that a file claims to hold. Every version keeps that byte's meaning.
+fn claim(path: &Path) -> io::Result<Option<u8>> {
+    let mut start = Vec::new();
+    if path.is_file() && !is_stream(path) {
+        File::open(path)?.take(16).read_to_end(&mut start)?;
+    }
+    Ok(start.strip_prefix(MAGIC).and_then(|rest| rest.get(3).copied()))
+}
+
+/// Whether a file claims to be a key of any kind.
+pub fn is_key(path: &Path) -> bool {
+    [Item::ClientKey, Item::PublicKey, Item::ServerKey]
+        .iter()
+        .any(|&item| claim(path).ok() == Some(Some(item as u8)))
+}
+
+/// The file that saving to a path would replace, unless it is a stream; or why that would be refused. This lets a caller find
+/// out before long work.
+pub fn check_target(path: &Path, secret: bool, replace: bool) -> Result<Option<PathBuf>> {
     let refuse = |kind: ErrorKind, cause: &str| Err(Error::Io { kind, cause: cause.into() });
     let check = || {
-        match fs::metadata(path) {
-            Ok(old) if old.is_dir() => {
-                return refuse(ErrorKind::IsADirectory, "this is a folder; name a file");
-            }
-            Ok(old) if !old.is_file() => return Ok(path.into()),
-            Ok(_) if !replace && holds_secret(path).map_err(not_saved)? => {
-                return refuse(
-                    ErrorKind::AlreadyExists,
-                    "this is a secret key, which is not replaced unasked",
-                );
-            }
-            Ok(_) if !replace && secret => {
-                return refuse(
-                    ErrorKind::AlreadyExists,
-                    "the file exists, and a secret key replaces none unasked",
-                );
-            }
-            _ => {}
-        }
-        let links = std::iter::successors(std::path::absolute(path).ok(), |link| {
-            Some(link.parent()?.join(fs::read_link(link).ok()?))
-        });
-        let target = links.take(LINKS).last().unwrap_or_default();
+        let target = links(path).last().unwrap_or_default();
         match (target.parent(), target.file_name()) {
-            (Some(folder), Some(name)) => Ok(folder.canonicalize().map_err(not_saved)?.join(name)),
+            _ if is_stream(path) => Ok(None),
+            _ if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) => {
+                refuse(ErrorKind::IsADirectory, "this is a folder; name a file")
+            }
+            _ if target.is_symlink() => refuse(ErrorKind::InvalidInput, "its symbolic links form a loop"),
+            _ if !replace && claim(path).map_err(not_saved)? == Some(Item::ClientKey as u8) => {
+                refuse(ErrorKind::AlreadyExists, "this is a secret key, which is not replaced unasked")
+            }
+            _ if !replace && secret && path.exists() => {
+                refuse(ErrorKind::AlreadyExists, "the file exists, and a secret key replaces none unasked")
+            }
+            (Some(folder), Some(name)) => Ok(Some(folder.canonicalize().map_err(not_saved)?.join(name))),
             _ => refuse(ErrorKind::InvalidInput, "this is not the name of a file"),
         }
     };
     check().map_err(named(path))
 }
 
-fn holds_secret(path: &Path) -> io::Result<bool> {
-    let mut start = Vec::new();
-    File::open(path)?.take(16).read_to_end(&mut start)?;
-    Ok(Kind::marks_secret(&start))
-}
-
 /// A file that is whole on the disk, but does not have its name yet. Dropping it removes it.
 pub struct Staged {
-    /// Absent if the target is a pipe or a device, which has been written to as it is.
+    /// Absent if the target is a stream, which has been written to as it is.
     file: Option<NamedTempFile>,
     target: PathBuf,
     replace: bool,
@@ -88,21 +103,18 @@ impl Staged {
     /// Writes an item beside its path.
     pub fn new<T: Stored>(item: &T, path: &Path, replace: bool) -> Result<Self> {
         let secret = T::KIND.1 == Item::ClientKey;
-        let target = check_target(path, secret, replace)?;
+        let Some(target) = check_target(path, secret, replace)? else {
+            let stream = File::options().append(true).open(path).map_err(not_saved);
+            stream.and_then(|stream| item.write_to(stream)).map_err(named(path))?;
+            return Ok(Self { file: None, target: path.into(), replace });
+        };
         let write = || {
-            let old = fs::metadata(&target).ok();
-            if old.as_ref().is_some_and(|old| !old.is_file()) {
-                return item
-                    .write_to(File::options().write(true).open(&target).map_err(not_saved)?)
-                    .map(|()| None);
-            }
             let file = beside(&target, secret).map_err(not_saved)?;
-            if let Some(old) = old.filter(|_| !secret) {
+            if let Some(old) = fs::metadata(&target).ok().filter(|_| !secret) {
                 file.as_file().set_permissions(old.permissions()).map_err(not_saved)?;
             }
             item.write_to(file.as_file())?;
-            file.as_file().sync_all().map_err(not_saved)?;
-            Ok(Some(file))
+            file.as_file().sync_all().map_err(not_saved).map(|()| Some(file))
         };
         Ok(Self { file: write().map_err(named(path))?, replace: replace || !secret, target })
     }

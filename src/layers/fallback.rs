@@ -23,17 +23,22 @@ const SPARE_WORDS: usize = 1 << 25;
 
 type Id = u64;
 
-/// Tables for the device, and for the CPU once it needs them.
-pub struct Reloadable {
-    source: Source,
-    loaded: [OnceLock<Tables>; 2],
+/// Tables on the device, unless it was lost before they were loaded, and what the CPU would need in their place.
+pub struct Reloadable(Option<Tables>, Arc<Spare>);
+
+/// The journal holds only this, so that it keeps no memory on the device.
+struct Spare(Source, OnceLock<Tables>);
+
+impl Spare {
+    fn on(&self, cpu: &dyn Backend) -> Result<&Tables> {
+        self.1.get().map_or_else(|| self.0.load(cpu).map(|loaded| self.1.get_or_init(|| loaded)), Ok)
+    }
 }
 
-#[derive(Clone)]
 enum Step {
     Alloc(Id, usize, usize),
     Write(Id, usize, Arc<Vec<u32>>),
-    Run(Call, Option<Arc<Reloadable>>, Vec<Option<Id>>, Id),
+    Run(Call, Option<Arc<Spare>>, Vec<Option<Id>>, Id),
     Free(Id),
 }
 
@@ -49,18 +54,12 @@ fn foreign() -> Fault {
 }
 
 impl Side {
-    fn tables<'a>(&self, tables: &'a Reloadable) -> Result<&'a Tables> {
-        let place = &tables.loaded[usize::from(self.is_cpu)];
-        place
-            .get()
-            .map_or_else(|| tables.source.load(&*self.backend).map(|loaded| place.get_or_init(|| loaded)), Ok)
-    }
-
     fn buffer(&self, id: Id) -> Result<&Rows> {
         self.buffers.get(&id).ok_or_else(foreign)
     }
 
-    fn apply(&mut self, step: &Step) -> Result<()> {
+    /// `own` are a call's tables on the device.
+    fn apply(&mut self, step: &Step, own: Option<&Tables>) -> Result<()> {
         match step {
             Step::Alloc(id, rows, width) => {
                 drop(self.buffers.insert(*id, self.backend.alloc(*rows, *width)?))
@@ -70,7 +69,11 @@ impl Side {
             }
             Step::Free(id) => drop(self.buffers.remove(id)),
             Step::Run(call, tables, from, to) => {
-                let tables = tables.as_deref().map(|tables| self.tables(tables)).transpose()?;
+                let tables = if self.is_cpu {
+                    tables.as_deref().map(|spare| spare.on(&*self.backend)).transpose()?
+                } else {
+                    own
+                };
                 let mut target = self.buffers.remove(to).ok_or_else(foreign)?;
                 let from = from
                     .iter()
@@ -116,13 +119,13 @@ impl State {
     fn take_over(&mut self, cause: &str) -> Result<()> {
         log::warn!("{} is lost, so the CPU takes over: {cause}", self.side.backend.name());
         let mut cpu = Side { backend: Arc::new(Cpu::new()?), is_cpu: true, buffers: HashMap::new() };
-        self.journal.iter().try_for_each(|step| cpu.apply(step))?;
+        self.journal.iter().try_for_each(|step| cpu.apply(step, None))?;
         (self.side, self.journal, self.known) = (cpu, Vec::new(), HashMap::new());
         Ok(())
     }
 
-    fn step(&mut self, step: Step, words: usize) -> Result<()> {
-        self.attempt(|side| side.apply(&step))?;
+    fn step(&mut self, step: Step, own: Option<&Tables>, words: usize) -> Result<()> {
+        self.attempt(|side| side.apply(&step, own))?;
         if !self.side.is_cpu {
             match &step {
                 Step::Write(id, 0, all)
@@ -186,7 +189,13 @@ struct Handle(Id, Arc<Mutex<State>>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        lock(&self.1).step(Step::Free(self.0), 0).ok();
+        let mut state = lock(&self.1);
+        state.step(Step::Free(self.0), None, 0).ok();
+        // A snapshot has become cheaper, and with no buffers it is free.
+        state.due = (LEAST_WORK, SPARE_WORDS);
+        if state.side.buffers.is_empty() {
+            state.snapshot().ok();
+        }
     }
 }
 
@@ -204,9 +213,9 @@ impl Fallback {
         if Arc::ptr_eq(state, &self.0) { Ok(*id) } else { Err(foreign()) }
     }
 
-    fn step(&self, step: Step, words: usize) -> Result<()> {
+    fn step(&self, step: Step, own: Option<&Tables>, words: usize) -> Result<()> {
         let mut state = lock(&self.0);
-        state.look_back().and_then(|()| state.step(step, words))
+        state.look_back().and_then(|()| state.step(step, own, words))
     }
 }
 
@@ -216,14 +225,14 @@ impl Memory for Fallback {
             let mut state = lock(&self.0);
             let id = state.next_id;
             state.next_id += 1;
-            state.step(Step::Alloc(id, rows, width), 0).map(|()| Handle(id, self.0.clone()))
+            state.step(Step::Alloc(id, rows, width), None, 0).map(|()| Handle(id, self.0.clone()))
         })
     }
 
     fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()> {
         let mut copy = host_words(words.len())?;
         copy.copy_from_slice(words);
-        self.step(Step::Write(self.id(to)?, first, Arc::new(copy)), words.len())
+        self.step(Step::Write(self.id(to)?, first, Arc::new(copy)), None, words.len())
     }
 
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
@@ -245,7 +254,7 @@ impl Memory for Fallback {
 }
 
 impl Layer for Fallback {
-    type Tables = Arc<Reloadable>;
+    type Tables = Reloadable;
 
     fn name(&self) -> String {
         lock(&self.0).side.backend.name()
@@ -257,12 +266,15 @@ impl Layer for Fallback {
 
     /// A device that cannot hold a key is as good as lost.
     fn load(&self, source: Source) -> Result<Self::Tables> {
-        let tables = Arc::new(Reloadable { source, loaded: Default::default() });
-        lock(&self.0).attempt(|side| match side.tables(&tables) {
-            Err(fault @ Fault::OutOfMemory(_)) if !side.is_cpu => Err(Fault::Device(fault.to_string())),
-            outcome => outcome.map(drop),
+        let spare = Arc::new(Spare(source, OnceLock::new()));
+        let own = lock(&self.0).attempt(|side| match side {
+            Side { is_cpu: true, backend, .. } => spare.on(&**backend).map(|_| None),
+            _ => spare.0.load(&*side.backend).map(Some).map_err(|fault| match fault {
+                Fault::OutOfMemory(_) => Fault::Device(fault.to_string()),
+                other => other,
+            }),
         })?;
-        Ok(tables)
+        Ok(Reloadable(own, spare))
     }
 
     fn run(
@@ -276,6 +288,10 @@ impl Layer for Fallback {
             from.iter().map(|from| from.map(|from| self.id(from)).transpose()).collect::<Result<_>>()?;
         // No job's description has more words than this.
         let words = 18 * call.jobs(from);
-        self.step(Step::Run(call, tables.cloned(), ids, self.id(to)?), words)
+        self.step(
+            Step::Run(call, tables.map(|tables| tables.1.clone()), ids, self.id(to)?),
+            tables.and_then(|tables| tables.0.as_ref()),
+            words,
+        )
     }
 }

@@ -18,6 +18,8 @@ use super::{Call, Layer, Operands, Source, Tables, lock};
 
 /// A level of up to this many bootstraps a lane is narrow: moving any of it would cost more than it saves.
 const NARROW: usize = 2;
+/// A device that is slower than this, beside the fastest, would hold a level up for more than it adds.
+const LEAST_SPEED: f64 = 0.05;
 
 /// Some devices.
 pub struct Several {
@@ -162,8 +164,18 @@ impl Several {
 
     /// How many of a level's bootstraps each device takes: one round of its lanes at a time, to whichever would finish first.
     fn divide(key: &Everywhere, count: usize) -> Vec<usize> {
-        let (seconds, mut rounds, mut shares) =
-            (lock(&key.seconds), vec![0.0; key.lanes.len()], vec![0; key.lanes.len()]);
+        let (mut seconds, mut rounds, mut shares) =
+            (lock(&key.seconds).clone(), vec![0.0; key.lanes.len()], vec![0; key.lanes.len()]);
+        let rates: Vec<f64> =
+            key.lanes.iter().zip(&seconds).map(|(&lanes, each)| lanes as f64 / each).collect();
+        for (each, _) in seconds
+            .iter_mut()
+            .zip(&rates)
+            .filter(|(_, rate)| rates.iter().any(|best| **rate < LEAST_SPEED * best))
+        {
+            *each = f64::INFINITY;
+        }
+
         while let left @ 1.. = count - shares.iter().sum::<usize>() {
             let next = least(rounds.iter().zip(&*seconds).map(|(rounds, each)| (rounds + 1.0) * each));
             rounds[next] += 1.0;

@@ -1,7 +1,24 @@
 //! What [`bfv`](crate::bfv) and [`ckks`](crate::ckks) share: keys, ciphertexts, the evaluator, and most operations.
 //!
 //! Each type here takes a scheme's parameters as `S`. Use them through the schemes' own names, such as
-//! [`ckks::ClientKey`](crate::ckks::ClientKey).
+//! [`ckks::ClientKey`](crate::ckks::ClientKey). Name them here to write code for both:
+//!
+//! ```
+//! use lockstep_fhe::rlwe::{Fhe, Scheme};
+//! use lockstep_fhe::{Device, bfv};
+//!
+//! fn squared_distance<S: Scheme>(a: &Fhe<S>, b: &Fhe<S>) -> Fhe<S> {
+//!     let difference = a - b;
+//!     difference.dot(&difference)
+//! }
+//!
+//! let params = bfv::Params::builder().build()?;
+//! let client = bfv::ClientKey::generate(&params);
+//! let server = bfv::Evaluator::new(&client.server_key_with_rotations(&params.rotations_for_sums()), &Device::auto()?)?;
+//! let (a, b) = (server.load(&client.encrypt(&[1, 2])?)?, server.load(&client.encrypt(&[4, 6])?)?);
+//! assert_eq!(client.decrypt::<i32>(&server.compute(squared_distance(&a, &b))?)?[0], 25);
+//! # Ok::<(), lockstep_fhe::Error>(())
+//! ```
 
 pub(crate) mod chain;
 mod evaluator;

@@ -121,18 +121,21 @@ pub fn selftest(device: &Device, every_ring: bool, mut report: impl FnMut(Check)
         });
     }
     fourier::compare(&reference, &**tested, &mut report)?;
-    rns::compare(&reference, &**tested, every_ring, &mut report)?;
     let mut variants = device.variants()?;
     variants.insert(0, ("default".into(), tested.clone()));
+    rns::compare(&reference, &variants, every_ring, &mut report)?;
     for params in [Params::CLASSIC, Params::MULTI_BIT] {
         let (real, lanes) = (params.shape(), tested.lanes(params.shape().kind));
         // Both sides of each size at which a backend changes its kernel, or cuts a batch.
-        let mut batches =
-            [1, 16, lanes, 2 * lanes, 6 * lanes, 12 * lanes].map(|size| [size, size + 1]).concat();
+        let mut batches = [1, 16, 32, (3 * lanes / 4).max(1), lanes, 2 * lanes, 6 * lanes, 12 * lanes]
+            .map(|size| [size, size + 1])
+            .concat();
         batches.sort_unstable();
         batches.dedup();
         let short = (Shape { dimension: SHORT, ..real }, &batches[..], &variants[..]);
-        for (shape, batches, variants) in [short, (real, &[1, 2 * lanes + 1], &variants[..1])] {
+        for (shape, batches, variants) in
+            [short, (real, &[1, lanes.div_ceil(2), 2 * lanes + 1], &variants[..1])]
+        {
             let key = Sample::key(shape, 1)?;
             let samples: Vec<_> =
                 batches.iter().map(|&batch| Sample::new(shape, batch, batch as u64)).collect();

@@ -1,5 +1,7 @@
 //! The self-test of the RNS kernels.
 
+use std::sync::Arc;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use lockstep_reference::rns::{Conversion, Dot, Linear, MAX_SIZE, MIN_SIZE, Modulus, Transform, is_prime};
 use lockstep_reference::{Backend, Rows};
@@ -117,24 +119,28 @@ impl RnsSample {
     }
 }
 
+/// The first variant gets every size that is asked for, and the others the smallest of each shape.
 pub(super) fn compare(
     reference: &dyn Backend,
-    tested: &dyn Backend,
+    variants: &[(String, Arc<dyn Backend>)],
     every_size: bool,
     report: &mut impl FnMut(Check),
 ) -> Result<()> {
-    for size in
-        (MIN_SIZE.ilog2()..=MAX_SIZE.ilog2()).filter(|log| every_size || log % 4 == 2).map(|log| 1 << log)
-    {
-        let sample = RnsSample::new(size, size as u64);
-        let expected = sample.run(reference)?;
-        let failure = match sample.run(tested) {
-            Err(error) => Some(error.to_string()),
-            Ok(found) => (KERNELS.iter().zip(found).zip(expected)).find_map(|((kernel, found), expected)| {
-                Some(format!("{kernel}: {}", difference(2 * BITS.len(), &found, &expected)?))
-            }),
-        };
-        report(Check { kernel: "rns", case: format!("every kernel, size {size}"), failure });
+    for log in (MIN_SIZE.ilog2()..=MAX_SIZE.ilog2()).filter(|log| every_size || log % 4 == 2) {
+        let (size, sample) = (1 << log, RnsSample::new(1 << log, log.into()));
+        let (expected, count) =
+            (sample.run(reference)?, if matches!(log, 10 | 11 | 13) { variants.len() } else { 1 });
+        for (variant, tested) in &variants[..count] {
+            let failure = match sample.run(&**tested) {
+                Err(error) => Some(error.to_string()),
+                Ok(found) => {
+                    (KERNELS.iter().zip(found).zip(&expected)).find_map(|((kernel, found), expected)| {
+                        Some(format!("{kernel}: {}", difference(2 * BITS.len(), &found, expected)?))
+                    })
+                }
+            };
+            report(Check { kernel: "rns", case: format!("every kernel, size {size}, {variant}"), failure });
+        }
     }
     Ok(())
 }

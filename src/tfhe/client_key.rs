@@ -73,9 +73,9 @@ impl ClientKey {
 
     fn new(params: &Params, seed: Option<Seed>, repeatable: bool) -> Self {
         let secrets = seed.and_then(|seed| {
-            let bits = seed.derive("secrets", &[]).stream(0).bits(Secrets::lengths(params).iter().sum());
-            let keys = KeySet { id: *seed.derive("key id", &[]).bytes(), params: *params };
-            Secrets::new(keys, &as_bytes(&[&bits])).ok()
+            let bits = seed.derive("secrets", &[]).stream(0).bits(params.shape().dimension + N);
+            let (small, large) = bits.split_at(params.shape().dimension);
+            client_key_from_bits(params, *seed.derive("key id", &[]).bytes(), small, large).ok()?.secrets
         });
         Self { params: *params, secrets, freshness: Freshness::new(repeatable) }
     }
@@ -163,8 +163,11 @@ pub fn secret_bits(key: &ClientKey) -> Result<[&[u64]; 3]> {
     key.secrets().map(|secrets| [&secrets.small[..], &secrets.large[..], &secrets.squashing[..]])
 }
 
-/// A key from another library's secrets. The squashing secret grows from those two.
+/// A key from its two secrets, which are all that another library has. The squashing secret grows from them.
 pub fn client_key_from_bits(params: &Params, id: KeyId, small: &[u64], large: &[u64]) -> Result<ClientKey> {
+    if large.len() != N {
+        return Err(Error::Invalid(format!("the large secret has {} bits, not {N}", large.len())));
+    }
     let seed = Seed::of_secret(&[&as_bytes(&[small, large])]);
     let squashing = seed.derive("squashing key", &[]).stream(0).bits(squash::DIMENSION);
     Secrets::new(KeySet { id, params: *params }, &as_bytes(&[small, large, &squashing])).map(ClientKey::with)

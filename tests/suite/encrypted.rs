@@ -15,8 +15,8 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 /// change may: another machine must give the same.
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
-        (INSECURE_CLASSIC, "d49903fefc0f9c05d233507182af9b8a2c86a91de85d86903034d48dccb5be84"),
-        (INSECURE_MULTI_BIT, "167633e20b0741377ccfeb776d4f7f95b2cb715c0896748f7e923be1bbc29226"),
+        (INSECURE_CLASSIC, "3a74b7418dc70cb08210a0d2c9510863e8842aeda003b5a3c71c84e9150c49c3"),
+        (INSECURE_MULTI_BIT, "30b8a5f407e8f5a0efa7793ca42cde5dda27eeac2284ff70b3c3ad6febce22f1"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);
@@ -53,8 +53,8 @@ fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
 
 fn the_real_sets_divide_with_known_bytes(device: &Device) {
     let known = [
-        (Params::CLASSIC, "ff254311b1c12265073ac0087ebd342427e7f52ab33eada37bd003edfd384ebd"),
-        (Params::MULTI_BIT, "aeb0107c2d078bacdb3cf566eccb72feaf46c9353731034c5dc74403ac615a13"),
+        (Params::CLASSIC, "c068cd86a68f492744a825be10291101de79f2a17225ecd71684e78262c9eb8e"),
+        (Params::MULTI_BIT, "4745d25b7edecb112e4d43ee35daff0f79f0900170e248923c5ee7551cf95685"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);

@@ -67,7 +67,7 @@ fn compressed_results_decrypt_load_and_have_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_hex().as_str(),
-        "478ecc7bb9640a37f10924b6a28e093afee9404cd6b2d9a6b6b0d0192a7f01b0"
+        "ed36ccd24a65cdb1e4bc4369ca1dbb17f740b8bac487e59af8f2173f5c4185f2"
     );
 }
 
@@ -170,6 +170,7 @@ fn a_lie_under_a_right_checksum_is_refused_by_name() {
         ("tfhe-seeded", |file| file.description.truncate(6), "lacks a field"),
         ("tfhe-client", |file| file.body[5] = 2, "each 0 or 1"),
         ("tfhe-params", |file| file.description[1] = 12, "insecure"),
+        ("bfv-params", |file| file.id[0] = 1, "the id of a key set"),
         ("ckks-params", |file| file.description[0] = 4096, "insecure"),
         ("ckks-client", |file| file.body[5] = 3, "out of range"),
         ("ckks-seeded", |file| file.body[7] = 0xff, "out of range for its prime"),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockstep_fhe::Device;
-use lockstep_fhe::unstable::{Sample, backend, known_answer};
+use lockstep_fhe::unstable::{Sample, backend, known_answer, known_f128_answer};
 use lockstep_reference::cpu::{Level, SecretFactor};
 use lockstep_reference::tfhe::{GGSW, HostKey, Kind, LARGE, Lookup, N, Shape, Sum};
 use lockstep_reference::{Fault, Result};
@@ -28,7 +28,7 @@ fn run(device: &Device, key: &Arc<HostKey>, sample: &Sample) -> [Vec<u32>; 3] {
 }
 
 fn gives_the_known_answers(device: &Device) {
-    assert_eq!(known_answer(&**backend(device)), Ok(()));
+    assert_eq!((known_answer(&**backend(device)), known_f128_answer(&**backend(device))), (Ok(()), Ok(())));
 }
 
 fn combines_and_keyswitches_exactly(device: &Device) {

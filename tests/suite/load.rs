@@ -98,8 +98,9 @@ fn ten_times_the_transfers_take_about_ten_times_as_long() {
         (Params::MULTI_BIT, &*OPENCL, 1000, 11.0),
     );
     let (client, mut numbers) = (ClientKey::generate(&params), Numbers::new(1));
-    let server = Evaluator::with_plan(&client.server_key(), device, Plan::Lean).unwrap();
     let mut time = |count: usize| {
+        // Each count has its own evaluator, so that both pay for the growth of its store.
+        let server = Evaluator::with_plan(&client.server_key(), device, Plan::Lean).unwrap();
         let clear: Vec<u64> = numbers.words(3 * count).into_iter().map(|word| word >> 1).collect();
         let loaded: Vec<_> =
             clear.iter().map(|&value| server.load(&client.encrypt(value)).unwrap()).collect();
@@ -120,6 +121,6 @@ fn ten_times_the_transfers_take_about_ten_times_as_long() {
         println!("{count} transfers: {seconds:.3} s, {cost:?}");
         seconds
     };
-    let (_, short, long) = (time(fewer), time(fewer), time(10 * fewer));
+    let (_, short, long) = (time(1), time(fewer), time(10 * fewer));
     assert!(long < most_ratio * short);
 }

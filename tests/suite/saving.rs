@@ -57,6 +57,8 @@ fn links_permissions_and_pipes_stay_what_they_are() -> Result<()> {
     });
     assert!(client.decrypt(&piped?)? == 3 && fs::metadata(&pipe).unwrap().file_type().is_fifo());
 
+    symlink("loop", folder.path().join("loop")).unwrap();
+    assert_eq!(kind(client.save(folder.path().join("loop"))), Some(ErrorKind::InvalidInput));
     assert_eq!(kind(client.save(folder.path())), Some(ErrorKind::IsADirectory));
     assert_eq!(kind(client.save(folder.path().join("no/such"))), Some(ErrorKind::NotFound));
     assert!(

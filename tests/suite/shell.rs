@@ -126,7 +126,11 @@ fn mistakes_are_named_and_change_no_file() {
         ("eval add a --key server --out a", "takes 2 operands"),
         ("eval add a b --key client --out a", "client: this is a TFHE client key, not a TFHE server key"),
         ("eval add a b --key server --out client", "this is a secret key"),
-        ("eval add a b --key server --out server", "is the key"),
+        ("eval add a b --key server --out server", "this is a key"),
+        ("keygen --client new --server server", "this is a key; choose another name, or pass --force"),
+        ("encrypt u8 1 --key client --out new/", "this is a folder"),
+        ("encrypt u8 1 --key client --out -", "/dev/stdout"),
+        ("encrypt u8 1 --key client --out -1.ct", "unexpected argument"),
         ("encrypt u8 256 --key client --out a", "does not fit u8"),
         ("encrypt u8 1 --key server --out a", "not a TFHE client key or a TFHE public key"),
         ("decrypt server --key client", "not a TFHE ciphertext"),
@@ -160,6 +164,22 @@ fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
         assert!(code.is_none() || String::from_utf8_lossy(&ran.stderr).contains("a: could not write"));
         assert!(code.is_none() || fs::read_dir(&folder.0).unwrap().count() == 4);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn standard_output_is_added_to_and_not_replaced() {
+    let (folder, script) =
+        (Folder::with_keys(), "printf old > log; \"$0\" encrypt u8 1 --key client --out /dev/stdout >> log");
+    assert!(
+        Command::new("sh")
+            .args(["-c", script, env!("CARGO_BIN_EXE_lockstep")])
+            .current_dir(&folder.0)
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(folder.read("log").starts_with(b"oldLOCKSTEP"));
 }
 
 #[test]

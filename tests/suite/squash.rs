@@ -39,8 +39,8 @@ fn squashed_values_decrypt_rightly_with_known_bytes(device: &Device) {
     assert_eq!(
         digests,
         [
-            "f16098c0534f9405b7ca4f80cd9d1176cc11696c69e306ca5ecc9694bfbfdc45",
-            "83c75218bbeb82c3206b04014145cad19e7a49aadda5eb7584e79ad517022a82"
+            "740d899983ce47a3d1f296832e15e39ec5f1b2dc61b6ce206f0de337d2db3fe2",
+            "08d7c78e31a05571448fadab2017b70bfe5c3303485d92fdb964da69e86ea36c"
         ]
     );
 }

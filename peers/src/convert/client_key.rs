@@ -14,8 +14,7 @@ use super::params::{facts, ks32};
 impl KeySet {
     /// Lockstep's key with the same two secrets. Any others, as for compression or squashing, are left behind.
     ///
-    /// The key gets a squashing secret of its own. So one that was exported and imported again decrypts all that the
-    /// original does, except squashed ciphertexts.
+    /// Its squashing secret grows from those two, so a key that is exported and imported again is the same key.
     pub fn import_client_key(&self, key: &tfhe::ClientKey) -> Result<ClientKey> {
         let key: &integer::ClientKey = key.as_ref();
         let key: &shortint::ClientKey = key.as_ref();

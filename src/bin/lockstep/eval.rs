@@ -10,7 +10,7 @@ use lockstep_fhe::{Error, Stored};
 use serde_json::json;
 
 use crate::expression::{self, Operand};
-use crate::files::{about, check_not_key, check_targets};
+use crate::files::{about, check_targets};
 use crate::terminal::{self, Bar, Outcome, fail, milliseconds};
 use crate::{Common, PlanName};
 
@@ -105,7 +105,6 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
         return fail(format!("`{}` has {results}; give one --out for each, not {given}", operation.name()));
     }
     check_targets(options.out.iter().map(|path| (&**path, false)), None)?;
-    options.out.iter().try_for_each(|out| check_not_key(out, &options.key))?;
     let (device, key) = (common.open()?, ServerKey::open(&options.key)?);
     let engine = Engine::new(&key, &device, options.plan.map_or(key.params().default_plan(), Plan::from))?;
     let load = |input: &Input<'_>| match input {

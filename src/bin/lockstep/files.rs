@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use lockstep_fhe::tfhe::{ClientKey, PublicKey};
-use lockstep_fhe::unstable::{self, Encrypted, Role, Type, check_target, open_either, open_with};
+use lockstep_fhe::unstable::{self, Encrypted, Role, Type, check_target, is_key, open_either, open_with};
 use lockstep_fhe::{Error, Stored};
 use serde_json::{Map, Value, json};
 
@@ -17,19 +17,23 @@ use crate::terminal::{Failure, Outcome, fail, print};
 /// Checks that each path can be saved to, given whether it is for a secret, and that no two are one file. `force` is that
 /// flag's value, if the command has it.
 pub fn check_targets<'a>(paths: impl Iterator<Item = (&'a Path, bool)>, force: Option<bool>) -> Outcome {
-    let mut seen = HashSet::new();
+    let (mut seen, replace) = (HashSet::new(), force == Some(true));
+    let advice = format!("choose another name{}", force.map_or("", |_| ", or pass --force"));
     for (path, secret) in paths {
-        let target = match check_target(path, secret, force == Some(true)) {
-            Err(error @ Error::Io { kind: ErrorKind::AlreadyExists, .. }) => {
-                return fail(format!(
-                    "{error}; choose another name{}",
-                    force.map_or("", |_| ", or pass --force")
-                ));
+        let name = path.display();
+        match check_target(path, secret, replace) {
+            _ if path == Path::new("-") => {
+                return fail("`-` is not a file; for standard output, write /dev/stdout");
             }
-            target => target?,
-        };
-        if (target.is_file() || !target.exists()) && !seen.insert(target) {
-            return fail(format!("{} is named twice; each output needs its own file", path.display()));
+            Err(error @ Error::Io { kind: ErrorKind::AlreadyExists, .. }) => {
+                return fail(format!("{error}; {advice}"));
+            }
+            _ if !replace && is_key(path) => return fail(format!("{name}: this is a key; {advice}")),
+            target => {
+                if target?.is_some_and(|file| !seen.insert(file)) {
+                    return fail(format!("{name} is named twice; each output needs its own file"));
+                }
+            }
         }
     }
     Ok(())
@@ -62,22 +66,11 @@ pub fn encrypt(options: &Encrypt) -> Outcome {
     }
     let digits = ty.to_digits(&Operand::parse(&options.value, ty, Role::Value)?.value)?;
     check_targets([(&*options.out, false)].into_iter(), None)?;
-    check_not_key(&options.out, &options.key)?;
     let ciphertext = match open_either::<ClientKey, PublicKey>(&options.key)? {
         Ok(client) => unstable::encrypt(&client, ty, digits),
         Err(public) => unstable::encrypt_in_public(&public, ty, digits)?,
     };
     Ok(ciphertext.save(&options.out)?)
-}
-
-/// Refuses to save a result over the key that made it.
-pub fn check_not_key(out: &Path, key: &Path) -> Outcome {
-    match (out.canonicalize(), key.canonicalize()) {
-        (Ok(out), Ok(key)) if out == key && key.is_file() => {
-            fail(format!("{} is the key; choose another name for --out", out.display()))
-        }
-        _ => Ok(()),
-    }
 }
 
 #[derive(Args)]

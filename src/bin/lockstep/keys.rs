@@ -54,7 +54,7 @@ pub struct Keygen {
     public: Option<PathBuf>,
     #[command(flatten)]
     keys: Choice,
-    /// Replace a secret key. Whatever was encrypted under it is then lost
+    /// Replace keys that exist. Whatever was encrypted under a replaced client key is lost
     #[arg(long)]
     force: bool,
 }

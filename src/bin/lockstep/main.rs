@@ -88,17 +88,26 @@ impl From<PlanName> for Plan {
     }
 }
 
-/// `clap` takes `-0x80` and `-1_000` for flags. With a space in front they are values, and are trimmed later.
-fn shield_negative_number(argument: OsString) -> OsString {
-    match argument.as_encoded_bytes() {
-        [b'-', b'0'..=b'9', ..] => [" ".into(), argument].into_iter().collect(),
-        _ => argument,
+/// `clap` takes `-0x80` and `-1_000` for flags. With a space in front they are values, and are trimmed later. A flag's file
+/// must keep its name, so it gets an error from `clap` instead.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = Vec::new();
+    for argument in std::env::args_os() {
+        let is_file = ["--out", "--key", "--client", "--server", "--public"]
+            .iter()
+            .any(|flag| arguments.last().is_some_and(|last| last == flag));
+        let is_negative = matches!(argument.as_encoded_bytes(), [b'-', b'0'..=b'9', ..]);
+        arguments.push(if is_negative && !is_file {
+            [" ".into(), argument].into_iter().collect()
+        } else {
+            argument
+        });
     }
+    arguments
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, common } =
-        Arguments::parse_from(std::env::args_os().map(shield_negative_number));
+    let Arguments { command, common } = Arguments::parse_from(arguments());
     terminal::start_log(matches!(command, Command::Devices));
     let outcome = match command {
         Command::Calc(options) => calc::run(&common, &options),

@@ -103,13 +103,17 @@ impl Stored for Encrypted {
             Form::Whole => stored(),
             Form::Seeded(seed) => fresh(ty).expand(Some(&seed), stored())?,
             Form::Compact => public_key::blocks(&stored()[..N], &stored()[N..]),
-            Form::Compressed => bytes
-                .as_chunks()
-                .0
-                .iter()
-                .flat_map(unpack)
-                .take(ty.digits() * keys.params.shape().small())
-                .collect(),
+            Form::Compressed => {
+                let mut words: Vec<_> = bytes.as_chunks().0.iter().flat_map(unpack).collect();
+                if words
+                    .split_off(ty.digits() * keys.params.shape().small())
+                    .iter()
+                    .any(|&padding| padding != 0)
+                {
+                    return malformed("the padding of a compressed ciphertext is not zero");
+                }
+                words
+            }
         };
         Ok(Self { keys: Some(keys), form, ty, words })
     }

@@ -15,10 +15,19 @@ pub static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
         .rev()
         .zip(1..)
         .map(|(level, threads)| Arc::new(Cpu::with(level, threads).unwrap()) as _);
-    let open = |(variant, bundle_bytes)| {
-        OpenCl::open(device, Options { variant: Some(variant), bundle_bytes, ..Options::default() })
+    let open = |(variant, bundle_bytes, portable): (_, _, bool)| {
+        OpenCl::open(
+            device,
+            Options {
+                variant: Some(variant),
+                bundle_bytes,
+                portable,
+                doubles: Some(!portable),
+                ..Options::default()
+            },
+        )
     };
-    let variants = [(Variant::Latency, 1 << 30), (Variant::Throughput, 0)];
+    let variants = [(Variant::Latency, 1 << 30, false), (Variant::Throughput, 0, true)];
     cpus.chain(variants.map(|variant| Arc::new(open(variant).unwrap()) as _)).collect()
 });
 

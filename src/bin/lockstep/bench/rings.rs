@@ -90,7 +90,7 @@ fn time<S: Scheme, T: Number<S>>(
 /// 64 polynomials of 16 primes of 60 bits. The check is that the inverse gives them back.
 fn ntt(device: &Device) -> Outcome<Vec<Run>> {
     const SIZE: usize = 1 << 16;
-    let primes = ckks::Params::from_bits(SIZE, &[60; 16], &[60], 40)?.primes();
+    let primes = ckks::Params::from_bits(SIZE, &[60; 16], &[60], 57)?.primes();
     let (ring, mut numbers) = (Ring::new(device, SIZE, &primes)?, Numbers::new());
     repeat(|| {
         let (first, step) = (numbers.next(), numbers.next() | 1);
