@@ -18,6 +18,9 @@
 //! reals at once.
 //! [`Device`] chooses where they are computed, and [`Stored`] takes keys and ciphertexts to files and back. [`f128`](mod@f128) has
 //! double-double numbers and their FFT, and [`rns`] polynomials in residue form, for people who build schemes.
+//!
+//! The interface has types of `ethnum` 1 and `num-complex` 0.4, which it re-exports, and traits of `bytemuck` 1. Its own traits
+//! are sealed: the members of their private supertraits are no part of it.
 
 #![forbid(unsafe_code)]
 

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use lockstep_reference::rns::Modulus;
 
 use crate::limbs::{self, Basis, Term, minus_one, one};
+use crate::memory::zeros;
 use crate::{Device, Error, Result};
 
 fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
@@ -97,6 +98,11 @@ impl Poly {
         self.limbs.parts
     }
 
+    /// Whether it is a transform, and not coefficients.
+    pub fn is_transform(&self) -> bool {
+        self.transform
+    }
+
     /// The primes of each part's limbs.
     pub fn primes(&self) -> Vec<u64> {
         self.ring.steps.primes(&self.limbs.basis)
@@ -104,7 +110,7 @@ impl Poly {
 
     /// Waits for the device, and gives the residues by part and then by prime.
     pub fn download(&self) -> Result<Vec<u64>> {
-        let mut words = vec![0; self.parts() * self.limbs.basis.len() * self.ring.size];
+        let mut words = zeros(self.parts() * self.limbs.basis.len() * self.ring.size)?;
         self.ring.steps.download(&self.limbs, &mut words).map(|()| words)
     }
 

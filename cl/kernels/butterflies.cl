@@ -1,4 +1,4 @@
-// The transform's two kinds of arithmetic, as in the reference's `ntt/arithmetic.rs`. Both keep a value in a ulong.
+// The transform's two kinds of arithmetic. Both keep a value in a ulong.
 //
 // Words take Harvey's lazy butterflies, and stay in [0, 8q) going forward and in [0, 4q) going back; a twiddle is a factor.
 // Primes under 2^DOUBLE_BITS take exact `fma` products. Values are then whole doubles under 4q in magnitude, a twiddle is one

@@ -7,6 +7,12 @@ typedef struct {
   ulong q, ratio, wrap, wrap_quotient;
 } Modulus;
 
+// A prime that a conversion starts from, and what its residues are multiplied by first.
+typedef struct {
+  Modulus m;
+  ulong2 factor;
+} Source;
+
 // x - bound if that is not negative, or else x.
 INLINE ulong under(ulong x, ulong bound) { return (long)(x - bound) < 0 ? x : x - bound; }
 

@@ -50,35 +50,43 @@ kernel void linear(global const ulong *a, global const ulong *b, global ulong *t
   }
 }
 
-kernel void dot_product(global const ulong *restrict a, global const ulong *restrict b, global const ulong *restrict c,
-                        global ulong *restrict to, global const Dot *restrict jobs,
+// A work-item takes a pair of words.
+kernel void dot_product(global const ulong2 *restrict a, global const ulong2 *restrict b, global const ulong2 *restrict c,
+                        global ulong2 *restrict to, global const Dot *restrict jobs,
                         global const Modulus *restrict moduli) {
   const Dot job = jobs[get_group_id(1)];
-  const uint i = get_global_id(0);
-  a += (size_t)job.from[0] * SIZE + i, b += (size_t)job.from[1] * SIZE + i;
-  ulong2 sum = accumulate((ulong2)0, job.factor, job.factor ? c[(size_t)job.from[2] * SIZE + i] : 0);
-  _Pragma("unroll 4") for (long k = 0; k < job.terms; k++)
-    sum = accumulate(sum, a[k * job.steps[0] * SIZE], b[k * job.steps[1] * SIZE]);
-  to[(size_t)job.to * SIZE + i] = reduce_wide(sum, moduli[job.prime]);
+  const Modulus m = moduli[job.prime];
+  const long i = get_global_id(0), row = SIZE / 2;
+  a += job.from[0] * row + i, b += job.from[1] * row + i;
+  const ulong2 added = job.factor ? c[job.from[2] * row + i] : (ulong2)0;
+  ulong2 sums[2] = {0, 0};
+  _Pragma("unroll 4") for (long k = 0; k < job.terms; k++) {
+    const ulong2 x = a[k * job.steps[0] * row], y = b[k * job.steps[1] * row];
+    sums[0] = accumulate(sums[0], x.x, y.x), sums[1] = accumulate(sums[1], x.y, y.y);
+  }
+  to[job.to * row + i] = (ulong2)(reduce_wide(accumulate(sums[0], job.factor, added.x), m),
+                                  reduce_wide(accumulate(sums[1], job.factor, added.y), m));
 }
 
-// `how` has each source's prime and factor; each target's prime and weights; and each job's two rows. A work-item keeps
-// a coefficient's scaled sources in local memory, and walks over the targets.
+// `how` has the sources, and then each target's modulus and weights. A work-item keeps a coefficient's scaled sources in local
+// memory, and walks over the targets.
 kernel ITEMS_IN_GROUP(CONVERT_ITEMS)
-void convert(global const ulong *restrict from, global ulong *restrict to, global const ulong *restrict how,
-             global const Modulus *restrict moduli, uint sources, uint targets, local ulong *scaled) {
-  global const ulong *weights = how + 3 * sources, *job = weights + targets * (sources + 2) + 2 * get_group_id(1);
-  from += job[0] * SIZE + get_global_id(0), to += job[1] * SIZE + get_global_id(0), scaled += get_local_id(0);
+void convert(global const ulong *restrict from, global ulong *restrict to, global const Source *restrict how,
+             global const uint2 *restrict jobs, uint sources, uint targets, local ulong *scaled) {
+  const uint2 job = jobs[get_group_id(1)];
+  from += (size_t)job.x * SIZE + get_global_id(0), to += (size_t)job.y * SIZE + get_global_id(0), scaled += get_local_id(0);
   ulong overflow = 1ul << 55;
   _Pragma("unroll 4") for (uint k = 0; k < sources; k++) {
-    const Modulus m = moduli[how[3 * k]];
-    const ulong word = scale(from[k * SIZE], (ulong2)(how[3 * k + 1], how[3 * k + 2]), m.q);
+    const ulong word = scale(from[k * SIZE], how[k].factor, how[k].m.q);
     scaled[k * CONVERT_ITEMS] = word;
-    overflow += fraction(word, m);
+    overflow += fraction(word, how[k].m);
   }
-  for (uint j = 0; j < targets; j++, weights += sources + 2) {
-    ulong2 sum = accumulate((ulong2)0, overflow >> 56, weights[sources + 1]);
-    _Pragma("unroll 4") for (uint k = 0; k < sources; k++) sum = accumulate(sum, scaled[k * CONVERT_ITEMS], weights[k + 1]);
-    to[(size_t)j * SIZE] = reduce_wide(sum, moduli[weights[0]]);
+  global const Modulus *target = (global const Modulus *)(how + sources);
+  for (uint j = 0; j < targets; j++) {
+    global const ulong *weights = (global const ulong *)(target + 1);
+    ulong2 sum = accumulate((ulong2)0, overflow >> 56, weights[sources]);
+    _Pragma("unroll 4") for (uint k = 0; k < sources; k++) sum = accumulate(sum, scaled[k * CONVERT_ITEMS], weights[k]);
+    to[(size_t)j * SIZE] = reduce_wide(sum, *target);
+    target = (global const Modulus *)(weights + sources + 1);
   }
 }

@@ -1,7 +1,7 @@
 //! The keyswitch's key layout and launches.
 
-use lockstep_reference::Result;
 use lockstep_reference::tfhe::{HostKey, N, Shape};
+use lockstep_reference::{Result, host_words};
 
 use crate::programs::Program;
 use crate::queue::{Buffer, Queue, Scratch, arguments};
@@ -26,14 +26,14 @@ fn items(shape: Shape) -> usize {
 pub(crate) fn upload(queue: &mut Queue, key: &HostKey) -> Result<Buffer> {
     let (shape, tensor) = (key.shape(), queue.tuning.tensor_cores);
     let stride = if tensor { shape.small().next_multiple_of(16) } else { COLUMNS * items(shape) };
-    let mut words = vec![0; shape.keyswitch_rows() * stride];
+    let mut words = host_words(shape.keyswitch_rows() * stride)?;
     key.round_keyswitch(stride, &mut words);
-    queue.constant(&if tensor { in_fragments(shape, stride, &words) } else { words })
+    queue.constant(&if tensor { in_fragments(shape, stride, &words)? } else { words })
 }
 
 /// The bytes of a key's rows, as `keyswitch_nvidia.cl` reads them.
-fn in_fragments(shape: Shape, stride: usize, rows: &[u32]) -> Vec<u32> {
-    let (levels, mut words) = (shape.kind.keyswitch().levels, vec![0; rows.len()]);
+fn in_fragments(shape: Shape, stride: usize, rows: &[u32]) -> Result<Vec<u32>> {
+    let (levels, mut words) = (shape.kind.keyswitch().levels, host_words(rows.len())?);
     for (i, fragments) in words.as_chunks_mut::<512>().0.iter_mut().enumerate() {
         let (columns, step) = (i / (N / 32 * levels), i % (N / 32 * levels));
         for (lane, register) in (0..128).map(|place| (place / 4, place % 4)) {
@@ -46,7 +46,7 @@ fn in_fragments(shape: Shape, stride: usize, rows: &[u32]) -> Vec<u32> {
             });
         }
     }
-    words
+    Ok(words)
 }
 
 /// # Safety

@@ -5,6 +5,8 @@
 mod backend;
 mod bootstrap;
 mod cache;
+mod compiler;
+mod conversion;
 mod devices;
 mod driver;
 mod fourier;
@@ -13,6 +15,7 @@ mod programs;
 mod queue;
 mod rns;
 mod squash;
+mod tfhe;
 mod tuning;
 
 pub use backend::{OpenCl, Options};

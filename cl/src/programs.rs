@@ -1,22 +1,12 @@
-//! The kernels' sources and sizes, and their compilation.
-
-use std::ffi::CString;
-use std::path::Path;
+//! The kernels' sources, sizes and options.
 
 use lockstep_reference::fourier::RUN;
 use lockstep_reference::rns::{MAX_SIZE, MIN_SIZE};
 use lockstep_reference::squash::{DROPPED, LOG_DELTA, PARTS, decomposition};
 use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
-use lockstep_reference::{Fault, Result};
-use ocl::core::{
-    self, Context, ProgramBuildInfo, ProgramBuildInfoResult, ProgramBuildStatus, ProgramInfoResult,
-};
 
-use crate::cache::Entry;
-use crate::devices::DeviceInfo;
-use crate::driver::{Handle, call};
 use crate::tuning::Target;
-use crate::{bootstrap, keyswitch, rns, squash};
+use crate::{bootstrap, conversion, keyswitch, rns, squash};
 
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +40,7 @@ pub(crate) enum Program {
     Squash(Kind, Variant),
     /// For limbs whose size has this logarithm, and with or without transforms in doubles.
     Rns(u32, bool),
+    TensorConvert,
 }
 
 macro_rules! sources {
@@ -59,7 +50,7 @@ macro_rules! sources {
 }
 
 impl Program {
-    fn source(self) -> &'static str {
+    pub fn source(self) -> &'static str {
         match self {
             Self::Combine => sources!("combine"),
             Self::Keyswitch(_) => sources!("keyswitch"),
@@ -71,6 +62,7 @@ impl Program {
             Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
             Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
             Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
+            Self::TensorConvert => sources!("modulus", "rns_nvidia"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
             Self::Squash(..) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
         }
@@ -110,10 +102,11 @@ impl Program {
             Self::Rns(log_size, doubles) => vec![
                 ("DOUBLE_BITS", if doubles { rns::DOUBLE_BITS as usize } else { 0 }),
                 ("LOG_SIZE", log_size as usize),
-                ("LOG_TILE", rns::LOG_TILE.min(log_size as usize)),
+                ("LOG_TILE", rns::tile(1 << log_size).ilog2() as usize),
                 ("HELD", rns::HELD),
-                ("CONVERT_ITEMS", rns::CONVERT_ITEMS),
+                ("CONVERT_ITEMS", conversion::ITEMS),
             ],
+            Self::TensorConvert => vec![("CONVERT_ITEMS", conversion::TENSOR_ITEMS)],
             Self::Fourier => vec![("RUN", RUN)],
             Self::Squash(kind, _) => vec![
                 ("RUN", RUN),
@@ -133,7 +126,7 @@ impl Program {
         }
     }
 
-    fn options(self, target: Target) -> String {
+    pub fn options(self, target: Target) -> String {
         if let (Self::Rotation(kind, Variant::Latency), Target::OtherGpu) = (self, target) {
             return Self::Rotation(kind, Variant::Throughput).options(target);
         }
@@ -190,8 +183,12 @@ pub fn sources(target: Target) -> Vec<Source> {
     );
     if target.is_nvidia() {
         let own = |kind: Kind| [Program::TensorKeyswitch(kind), Program::Squash(kind, Variant::Latency)];
-        programs
-            .extend([Kind::Classic, Kind::MultiBit].into_iter().flat_map(own).chain([Program::Overlapped]));
+        programs.extend(
+            [Kind::Classic, Kind::MultiBit]
+                .into_iter()
+                .flat_map(own)
+                .chain([Program::Overlapped, Program::TensorConvert]),
+        );
     }
     let source = |program: Program| Source {
         name: format!("{program:?}"),
@@ -199,58 +196,4 @@ pub fn sources(target: Target) -> Vec<Source> {
         options: program.options(target),
     };
     programs.into_iter().map(source).collect()
-}
-
-/// Builds kernels for one device.
-pub(crate) struct Compiler<'a> {
-    pub context: &'a Context,
-    pub device: &'a DeviceInfo,
-    pub target: Target,
-    pub cache: Option<&'a Path>,
-}
-
-impl Compiler<'_> {
-    /// The program, from the cache if a good binary is there.
-    pub fn compile(&self, program: Program) -> Result<Handle<core::Program>> {
-        let (source, options) = (program.source(), program.options(self.target));
-        let inputs = [&self.device.name, &self.device.driver, &options, source];
-        let entry = self.cache.map(|folder| Entry::new(folder, &inputs));
-        if let Some(binary) = entry.as_ref().and_then(Entry::load) {
-            let load = || core::create_program_with_binary(self.context, &[self.device.id], &[&binary]);
-            match Handle::create("load a cached program", load).and_then(|cached| self.build(cached, program))
-            {
-                Ok(built) => return Ok(built),
-                Err(fault) => log::info!("rebuilding a program: {fault}"),
-            }
-        }
-        let create = || core::create_program_with_source(self.context, &[CString::new(source)?]);
-        let built = self.build(Handle::create("take a program's source", create)?, program)?;
-        if let Some(entry) = entry
-            && let Ok(ProgramInfoResult::Binaries(binaries)) =
-                call("export a program", || core::get_program_info(&built, core::ProgramInfo::Binaries))
-            && let [binary] = &binaries[..]
-        {
-            entry.store(binary);
-        }
-        Ok(built)
-    }
-
-    fn build(&self, handle: Handle<core::Program>, program: Program) -> Result<Handle<core::Program>> {
-        let (action, id) = (format!("build the program {program:?}"), self.device.id);
-        // A failed build with an empty log returns `Ok`, so the status is asked for too.
-        let status = call(&action, || {
-            core::build_program(
-                &handle,
-                Some(&[id]),
-                &CString::new(program.options(self.target))?,
-                None,
-                None,
-            )?;
-            core::get_program_build_info(&handle, id, ProgramBuildInfo::BuildStatus)
-        })?;
-        match status {
-            ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success) => Ok(handle),
-            _ => Err(Fault::Device(format!("OpenCL could not {action}: its status is {status}"))),
-        }
-    }
 }

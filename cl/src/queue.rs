@@ -9,18 +9,21 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use lockstep_reference::twiddles::{POINTS, ROOTS, WIDE_NODES, WIDE_ROOTS, twiddle};
-use lockstep_reference::{Fault, Result};
+use lockstep_reference::{Fault, Result, foreign};
 use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, Kernel, Mem};
 
+use crate::compiler::Compiler;
 use crate::devices::DeviceInfo;
 use crate::driver::{Handle, call};
-use crate::programs::{Compiler, Program};
+use crate::programs::Program;
 use crate::tuning::Tuning;
 
 const NO_WAIT: Option<&Event> = None;
 const NO_EVENT: Option<&mut Event> = None;
 /// Words of uploads in flight at which the host waits for the device to catch up.
 const IN_FLIGHT: usize = 16 << 20;
+/// Words in a write that is quicker to wait for than to copy.
+const LARGE_WRITE: usize = 1 << 18;
 
 /// The most lists of descriptors that are kept on the device.
 const REMEMBERED: usize = 2048;
@@ -124,11 +127,7 @@ impl Queue {
 
     /// Refuses a buffer of another context, which a driver need not notice.
     pub fn own<'a>(&self, buffer: &'a Buffer) -> Result<&'a Buffer> {
-        if Arc::ptr_eq(&buffer.context, &self.context) {
-            Ok(buffer)
-        } else {
-            Err(Fault::Argument("a buffer or key belongs to another backend".into()))
-        }
+        if Arc::ptr_eq(&buffer.context, &self.context) { Ok(buffer) } else { Err(foreign()) }
     }
 
     pub fn alloc(&self, words: usize) -> Result<Buffer> {
@@ -196,7 +195,16 @@ impl Queue {
 
     /// Descriptors that are likely to come again, as a key switch's do. Those that have come before are not uploaded.
     pub fn remembered<T: Pod>(&mut self, data: &[T]) -> Result<Arc<Buffer>> {
-        let hash = xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(data));
+        self.remembered_as(bytemuck::cast_slice(data), || data.to_vec())
+    }
+
+    /// The same for descriptors that take long to make. No others may have their name.
+    pub fn remembered_as<T: Pod>(
+        &mut self,
+        name: &[u8],
+        make: impl FnOnce() -> Vec<T>,
+    ) -> Result<Arc<Buffer>> {
+        let hash = xxhash_rust::xxh3::xxh3_128(name);
         // After a fault, an upload may not have arrived.
         if self.remembered.len() >= REMEMBERED || self.remembered_since != self.faults.get() {
             self.remembered.clear();
@@ -205,16 +213,24 @@ impl Queue {
         if let Some(buffer) = self.remembered.get(&hash) {
             return Ok(buffer.clone());
         }
-        let buffer = Arc::new(self.constant(data)?);
+        let buffer = Arc::new(self.constant(&make())?);
         self.remembered.insert(hash, buffer.clone());
         Ok(buffer)
     }
 
-    /// Queues a write at word `at`, without waiting for it.
+    /// Queues a write at word `at`. Only a large one is waited for.
     pub fn write<T: Pod>(&mut self, to: &Buffer, at: usize, data: &[T]) -> Result<()> {
         let words: &[u32] = bytemuck::cast_slice(data);
         if words.is_empty() {
             return Ok(());
+        }
+        if words.len() >= LARGE_WRITE {
+            return counted(&self.faults, "write to the device", || {
+                // SAFETY: the write blocks, so `words` outlives it. The driver checks the range.
+                unsafe {
+                    core::enqueue_write_buffer(&self.queue, &*to.memory, true, at, words, NO_WAIT, NO_EVENT)
+                }
+            });
         }
         if self.uploaded_words > IN_FLIGHT {
             self.finish()?;
@@ -269,6 +285,25 @@ impl Queue {
         })
     }
 
+    /// Builds a kernel, unless that has been done.
+    pub fn prepare(&mut self, (program, name): (Program, &'static str)) -> Result<()> {
+        let Entry::Vacant(entry) = self.kernels.entry((program, name)) else { return Ok(()) };
+        let compiler = Compiler {
+            context: &self.context,
+            device: self.device,
+            target: self.tuning.target,
+            cache: self.cache.as_deref(),
+        };
+        let built = match self.programs.entry(program) {
+            Entry::Occupied(built) => built.into_mut(),
+            Entry::Vacant(place) => place.insert(compiler.compile(program)?),
+        };
+        entry.insert(Handle::create(&format!("make the kernel `{name}`"), || {
+            core::create_kernel(built, name)
+        })?);
+        Ok(())
+    }
+
     /// Queues a kernel on a grid of `groups` work-groups of `items` work-items.
     ///
     /// # Safety
@@ -280,24 +315,8 @@ impl Queue {
         items: usize,
         arguments: &[ArgVal<'_>],
     ) -> Result<()> {
-        let compiler = Compiler {
-            context: &self.context,
-            device: self.device,
-            target: self.tuning.target,
-            cache: self.cache.as_deref(),
-        };
-        let kernel = match self.kernels.entry((program, name)) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let built = match self.programs.entry(program) {
-                    Entry::Occupied(built) => built.into_mut(),
-                    Entry::Vacant(place) => place.insert(compiler.compile(program)?),
-                };
-                entry.insert(Handle::create(&format!("make the kernel `{name}`"), || {
-                    core::create_kernel(built, name)
-                })?)
-            }
-        };
+        self.prepare((program, name))?;
+        let kernel = &self.kernels[&(program, name)];
         counted(&self.faults, format_args!("launch the kernel `{name}`"), || {
             for (index, argument) in (0..).zip(arguments) {
                 core::set_kernel_arg(kernel, index, argument.clone())?;

@@ -7,22 +7,29 @@ use lockstep_reference::rns::{
 use lockstep_reference::{Result, Rows};
 use ocl::core::ArgVal;
 
-use crate::OpenCl;
 use crate::programs::Program;
 use crate::queue::Buffer;
+use crate::{OpenCl, conversion};
 
-/// log2 of the most words that a work-group transforms in its local memory.
-pub(crate) const LOG_TILE: usize = 12;
 /// Bits in the largest prime that doubles can transform.
 pub(crate) const DOUBLE_BITS: u32 = 50;
 /// Words that a work-item of a linear combination takes.
 pub(crate) const HELD: usize = 8;
-/// Work-items in a group of a conversion, whose sources take up to 32 KiB of local memory.
-pub(crate) const CONVERT_ITEMS: usize = 64;
 /// Work-items in a group of a pointwise kernel.
 const ITEMS: usize = 256;
 /// The most jobs in a launch. Drivers limit a grid's second dimension, and launches should be short.
-const JOBS: usize = 4096;
+pub(crate) const JOBS: usize = 4096;
+
+/// The words that a work-group transforms in its local memory. Where a limb takes two launches, small tiles move stages to the
+/// launch that waits for memory, which can take five.
+pub(crate) fn tile(size: usize) -> usize {
+    match size.ilog2() {
+        ..=12 => size,
+        13 | 14 => 1024,
+        15 | 16 => 2048,
+        _ => 4096,
+    }
+}
 
 struct Tables {
     program: Program,
@@ -36,7 +43,7 @@ fn table(modulus: &Modulus, size: usize, inverse: bool, doubles: bool) -> Vec<u6
     let mut nodes = twiddles(modulus, size, inverse);
     nodes[0] = modulus.inverse(size as u64);
     // In a small tile, the last round starts after the stages that the one before has done.
-    let first = (size / 16) << LOG_TILE.saturating_sub(size.ilog2() as usize);
+    let first = size / 16 * (4096 / tile(size));
     let node = |i: usize| {
         let (local, root) = (i / (size / 16), size / 16 + i % (size / 16));
         if i < first { i } else { local + ((root - 1) << local.ilog2()) }
@@ -77,8 +84,10 @@ impl OpenCl {
         let tables = self.tables(ring)?;
         let buffers = buffers.iter().map(|rows| self.buffer(rows)).collect::<Result<Vec<_>>>()?;
         let mut queue = self.queue();
-        for jobs in jobs.chunks(JOBS) {
-            let descriptors = queue.remembered(jobs)?;
+        // A call may work in place, so all that can fail without counting as a fault comes before its first launch.
+        let descriptors = jobs.chunks(JOBS).map(|jobs| queue.remembered(jobs)).collect::<Result<Vec<_>>>()?;
+        launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
+        for (jobs, descriptors) in jobs.chunks(JOBS).zip(descriptors) {
             let mut arguments: Vec<_> = buffers
                 .iter()
                 .copied()
@@ -125,7 +134,7 @@ impl Rns for OpenCl {
         to: &mut Rows,
     ) -> Result<()> {
         ring.check_ntt(inverse, from, jobs, to)?;
-        let (size, tile) = (ring.size(), ring.size().min(1 << LOG_TILE));
+        let (size, tile) = (ring.size(), tile(ring.size()));
         let [outer, inner] =
             if inverse { ["inverse_outer", "inverse_tile"] } else { ["forward_outer", "forward_tile"] };
         let mut launches = vec![Launch { kernel: inner, threads: size / 16, items: tile / 16 }];
@@ -155,7 +164,7 @@ impl Rns for OpenCl {
 
     fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()> {
         ring.check_dot(from, jobs, to)?;
-        let launch = Launch { kernel: "dot_product", threads: ring.size(), items: ITEMS };
+        let launch = Launch { kernel: "dot_product", threads: ring.size() / 2, items: ITEMS };
         // The jobs of one prime read the same digits, which are still in the cache if they run together.
         let mut jobs = jobs.to_vec();
         jobs.sort_by_key(|job| job.prime);
@@ -173,32 +182,7 @@ impl Rns for OpenCl {
     ) -> Result<()> {
         ring.check_convert(how, from, jobs, to)?;
         let (tables, from, to) = (self.tables(ring)?, self.buffer(from)?, self.buffer(to)?);
-        let (sizes, local) = (
-            [how.sources().len(), how.targets().len()].map(|size| size as u32),
-            how.sources().len() * CONVERT_ITEMS,
-        );
-        let mut queue = self.queue();
-        for jobs in jobs.chunks(JOBS) {
-            let sources = how
-                .sources()
-                .iter()
-                .flat_map(|&(prime, factor)| [prime.into()].into_iter().chain(cast::<_, [u64; 2]>(factor)));
-            let targets = how
-                .targets()
-                .flat_map(|(prime, weights)| [prime.into()].into_iter().chain(weights.iter().copied()));
-            let words: Vec<u64> =
-                sources.chain(targets).chain(jobs.as_flattened().iter().map(|&row| row.into())).collect();
-            let descriptors = queue.remembered(&words)?;
-            let mut arguments = [from, to, &descriptors, &tables.moduli].map(Buffer::argument).to_vec();
-            arguments.extend([
-                ArgVal::scalar(&sizes[0]),
-                ArgVal::scalar(&sizes[1]),
-                ArgVal::local::<u64>(&local),
-            ]);
-            let (kernel, groups) = ((tables.program, "convert"), [ring.size() / CONVERT_ITEMS, jobs.len()]);
-            // SAFETY: `check_convert` has seen every row and prime, and the local memory has a word for each source.
-            unsafe { queue.launch(kernel, groups, CONVERT_ITEMS, &arguments) }?;
-        }
-        Ok(())
+        // SAFETY: `check_convert` has seen every row and prime.
+        unsafe { conversion::launch(&mut self.queue(), (ring, tables.program), how, [from, to], jobs) }
     }
 }

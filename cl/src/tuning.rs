@@ -32,7 +32,7 @@ impl Target {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
     pub target: Target,
-    /// Whether the keyswitch runs on tensor cores.
+    /// Whether the keyswitch and base conversion run on tensor cores.
     pub tensor_cores: bool,
     /// Whether a narrow multi-bit level makes its bundles beside its chains.
     pub overlap: bool,

@@ -117,6 +117,13 @@ impl Rows {
     }
 }
 
-pub(crate) fn foreign() -> Fault {
+/// Zeros on the host, for which a lack of memory is an error and not an abort.
+pub fn host_words(count: usize) -> Result<Vec<u32>> {
+    bytemuck::try_zeroed_vec(count)
+        .map_err(|()| Fault::OutOfMemory(format!("the host has no room for {} bytes", 4 * count)))
+}
+
+/// The fault of a buffer or key that another backend made.
+pub fn foreign() -> Fault {
     Fault::Argument("a buffer or key belongs to another backend".into())
 }

@@ -1,7 +1,8 @@
 //! The boundary between Lockstep's schemes and its devices, and the CPU backend that defines the bytes
 //! every other backend must give.
 //!
-//! This crate is a part of `lockstep-fhe`, which pins its exact version. Its interface is not stable.
+//! This crate is a part of `lockstep-fhe`, which pins its exact version. Its interface is not stable, but for the
+//! double-double numbers and `Word`, which that crate re-exports.
 
 mod backend;
 pub mod cpu;
@@ -13,5 +14,5 @@ pub mod squash;
 pub mod tfhe;
 pub mod twiddles;
 
-pub use backend::{Backend, Memory, Rows};
+pub use backend::{Backend, Memory, Rows, foreign, host_words};
 pub use fault::{Fault, Result};

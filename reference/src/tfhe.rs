@@ -37,7 +37,7 @@ pub trait Tfhe {
     /// Takes row `i` of `from`, under the small key, through `lookups[i]`.
     fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()>;
     /// How many bootstraps run side by side: batches should be multiples of this.
-    fn lanes(&self, kind: Kind) -> usize;
+    fn lanes(&self) -> usize;
 }
 
 /// How a blind rotation walks over the small key.

@@ -11,7 +11,8 @@ use crate::{Error, Result};
 /// The most bits in a plaintext modulus.
 const PLAIN_BITS: u32 = 50;
 
-/// A ring, its primes, and a plaintext modulus. Unless they come from an `insecure` method, they give 128-bit security.
+/// A ring, its primes, and a plaintext modulus. They give 128-bit security, unless they come from an `insecure`
+/// method, or from a key that was made by one.
 #[derive(Clone, Debug)]
 pub struct Params {
     pub(super) chain: Arc<Chain>,
@@ -63,6 +64,11 @@ impl Params {
     /// The prime that slots are taken modulo.
     pub fn plain_modulus(&self) -> u64 {
         self.plain_modulus
+    }
+
+    /// Whether these give 128-bit security. Ask before making keys from the parameters of someone else's key.
+    pub fn is_secure(&self) -> bool {
+        self.chain.is_secure()
     }
 
     /// The primes of Q.

@@ -7,7 +7,8 @@ use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_
 use crate::rlwe::linear_algebra::{rotations_for_matrix, rotations_for_sums};
 use crate::{Error, Result};
 
-/// A ring, its primes, and a scale. Unless they come from an `insecure` method, they give 128-bit security.
+/// A ring, its primes, and a scale. They give 128-bit security, unless they come from an `insecure`
+/// method, or from a key that was made by one.
 #[derive(Clone)]
 pub struct Params {
     pub(super) chain: Arc<Chain>,
@@ -83,9 +84,19 @@ impl Params {
         self.chain.size / 2
     }
 
+    /// The bits in the scale.
+    pub fn scale_bits(&self) -> u32 {
+        self.scale_bits
+    }
+
     /// The longest chain of products.
     pub fn depth(&self) -> usize {
         self.chain.limbs - self.base
+    }
+
+    /// Whether these give 128-bit security. Ask before making keys from the parameters of someone else's key.
+    pub fn is_secure(&self) -> bool {
+        self.chain.is_secure()
     }
 
     /// The primes of Q.

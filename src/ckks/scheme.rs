@@ -1,7 +1,6 @@
 //! CKKS's encoding, decoding, product and rescaling.
 
 use num_complex::Complex64;
-use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::Params;
@@ -101,7 +100,8 @@ impl sealed::Scheme for Params {
         let (moduli, mut rest) = (&self.chain.moduli[..limbs], Zeroizing::new(phase.to_vec()));
         for (i, own) in moduli.iter().enumerate() {
             let (digits, later) = rest[i * size..].split_at_mut(size);
-            later.par_chunks_mut(size).zip(&moduli[i + 1..]).for_each(|(limb, m)| {
+            self.chain.for_limbs(later, |j, _, limb| {
+                let m = &moduli[i + 1 + j];
                 let inverse = m.factor(m.inverse(own.q));
                 limb.iter_mut().zip(&*digits).for_each(|(word, &digit)| {
                     *word = m.scale(m.sub(*word, m.reduce_signed(own.centred(digit))), inverse)

@@ -10,6 +10,7 @@ use lockstep_reference::{Backend, Rows};
 
 use super::{Complex, F128};
 use crate::device::Pending;
+use crate::memory::reserve;
 use crate::{Error, Result};
 
 mod sealed {
@@ -80,7 +81,9 @@ impl<T: Element> Batch<T> {
         }
         let mut batch = Self::alloc(backend, size, found / length, &[])?;
         if T::POINT {
-            let mut points = cast_slice(elements).to_vec();
+            let mut points = Vec::new();
+            reserve(&mut points, found)?;
+            points.extend_from_slice(cast_slice(elements));
             interleave(&mut points, true);
             backend.write(&mut batch.rows, 0, cast_slice(&points))?;
         } else {
@@ -102,7 +105,9 @@ impl<T: Element> Batch<T> {
 
     /// Waits for the device, and brings the polynomials or spectra to the host, one after another.
     pub fn download(&self) -> Result<Vec<T>> {
-        let mut elements = vec![T::zeroed(); self.len() * Self::length(self.size)];
+        let (mut elements, count) = (Vec::new(), self.len() * Self::length(self.size));
+        reserve(&mut elements, count)?;
+        elements.resize(count, T::zeroed());
         self.backend.read(&self.rows, 0, cast_slice_mut(&mut elements))?;
         self.pending.confirm(&*self.backend)?;
         if T::POINT {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use lockstep_reference::cpu::Cpu;
 use lockstep_reference::fourier::Format;
-use lockstep_reference::tfhe::Kind;
 use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
 
 use super::share::{Share, gather};
@@ -116,8 +115,8 @@ impl Layer for Checked {
         self.device.name()
     }
 
-    fn lanes(&self, kind: Kind) -> usize {
-        self.device.lanes(kind)
+    fn lanes(&self) -> usize {
+        self.device.lanes()
     }
 
     fn load(&self, source: Source) -> Result<[Tables; 2]> {

@@ -8,10 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use lockstep_reference::cpu::Cpu;
-use lockstep_reference::tfhe::Kind;
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+use lockstep_reference::{Backend, Fault, Memory, Result, Rows, foreign, host_words};
 
-use super::share::host_words;
 use super::{Call, Layer, Operands, Source, Tables, lock};
 
 /// The least of the device's time between two snapshots. The CPU may need a thousand times as long to replay it.
@@ -47,10 +45,6 @@ struct Side {
     backend: Arc<dyn Backend>,
     is_cpu: bool,
     buffers: HashMap<Id, Rows>,
-}
-
-fn foreign() -> Fault {
-    Fault::Argument("a buffer belongs to another backend".into())
 }
 
 impl Side {
@@ -260,8 +254,8 @@ impl Layer for Fallback {
         lock(&self.0).side.backend.name()
     }
 
-    fn lanes(&self, kind: Kind) -> usize {
-        lock(&self.0).side.backend.lanes(kind)
+    fn lanes(&self) -> usize {
+        lock(&self.0).side.backend.lanes()
     }
 
     /// A device that cannot hold a key is as good as lost.

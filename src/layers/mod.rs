@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use lockstep_reference::fourier::{self, Format, Fourier};
 use lockstep_reference::rns::{Conversion, DeviceRing, Dot, Linear, Rns, Transform, check_ring};
 use lockstep_reference::squash::{Squash, SquashKey, check_squash};
-use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Kind, Lookup, Sum, Tfhe};
+use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Lookup, Sum, Tfhe};
 use lockstep_reference::{Backend, Memory, Result, Rows};
 
 pub use call::{Call, Operands, Source, Tables};
@@ -29,7 +29,7 @@ pub trait Layer: Memory + Send + Sync + Sized + 'static {
     /// As [`Backend::name`].
     fn name(&self) -> String;
     /// As [`Tfhe::lanes`].
-    fn lanes(&self, kind: Kind) -> usize;
+    fn lanes(&self) -> usize;
     /// Takes in a key or a ring.
     fn load(&self, source: Source) -> Result<Self::Tables>;
     /// Runs a kernel.
@@ -110,8 +110,8 @@ impl<L: Layer> Tfhe for Layered<L> {
         self.0.run(Call::Bootstrap(lookups.into()), Some(key.storage()?), &[Some(from)], to)
     }
 
-    fn lanes(&self, kind: Kind) -> usize {
-        self.0.lanes(kind)
+    fn lanes(&self) -> usize {
+        self.0.lanes()
     }
 }
 

@@ -10,10 +10,10 @@ use std::thread;
 use std::time::Instant;
 
 use lockstep_reference::rns::Transform;
-use lockstep_reference::tfhe::{Kind, LARGE, Lookup};
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+use lockstep_reference::tfhe::{LARGE, Lookup};
+use lockstep_reference::{Backend, Fault, Memory, Result, Rows, foreign, host_words};
 
-use super::share::{Share, host_words};
+use super::share::Share;
 use super::{Call, Layer, Operands, Source, Tables, lock};
 
 /// A level of up to this many bootstraps a lane is narrow: moving any of it would cost more than it saves.
@@ -69,10 +69,6 @@ fn home(rows: &Rows) -> Option<usize> {
 
 fn least(values: impl Iterator<Item = f64>) -> usize {
     values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |least| least.0)
-}
-
-fn foreign() -> Fault {
-    Fault::Argument("a buffer belongs to another backend".into())
 }
 
 /// The time of a small batch of the work that some tables are for, once it is warm.
@@ -281,15 +277,15 @@ impl Layer for Several {
         self.devices.iter().map(|device| device.name()).collect::<Vec<_>>().join(" + ")
     }
 
-    fn lanes(&self, kind: Kind) -> usize {
-        self.devices[self.fastest.load(Ordering::Relaxed)].lanes(kind)
+    fn lanes(&self) -> usize {
+        self.devices[self.fastest.load(Ordering::Relaxed)].lanes()
     }
 
     fn load(&self, source: Source) -> Result<Everywhere> {
         let (mut tables, mut lanes, mut seconds) = (Vec::new(), Vec::new(), Vec::new());
         for (i, device) in self.devices.iter().enumerate() {
             tables.push(source.load(&**device)?);
-            lanes.push(if let Source::Key(key) = &source { device.lanes(key.shape().kind) } else { 1 });
+            lanes.push(if let Source::Key(_) = &source { device.lanes() } else { 1 });
             seconds.push(measure(&**device, &source, &tables[i], lanes[i])?.max(1e-9));
         }
         if let Source::Key(_) = source {

@@ -2,15 +2,9 @@
 
 use lockstep_reference::rns::{Dot, Linear, Transform};
 use lockstep_reference::tfhe::{Lookup, Sum};
-use lockstep_reference::{Backend, Fault, Result, Rows};
+use lockstep_reference::{Backend, Result, Rows, host_words};
 
 use super::{Call, Operands, Tables};
-use crate::memory::zeros;
-
-/// Room on the host for some rows.
-pub(super) fn host_words(count: usize) -> Result<Vec<u32>> {
-    zeros(count).map_err(|_| Fault::OutOfMemory(format!("the host has no room for {} bytes", 4 * count)))
-}
 
 /// Reads some rows, a run of neighbours at a time.
 pub(super) fn gather(backend: &dyn Backend, from: &Rows, rows: &[u32]) -> Result<Vec<u32>> {

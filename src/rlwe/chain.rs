@@ -1,8 +1,8 @@
 //! A parameter set's ring and primes: their search, their checks, and their transforms on the host.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 
-use lockstep_reference::cpu::{Level, Ntt};
+use lockstep_reference::cpu::{Level, Ntt, Workers};
 use lockstep_reference::rns::{
     MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, check_ring, is_prime, reversed,
 };
@@ -53,7 +53,7 @@ impl<'a> Layout<'a> {
         let &Self { size, q_bits, p_bits, secure, primes } = self;
         check_ring(size, primes)?;
         let refuse = |cause: String| Err(Error::Invalid(cause));
-        if !(1..MAX_TERMS - 2).contains(&q_bits.len()) || !(1..MAX_TERMS).contains(&p_bits.len()) {
+        if [q_bits, p_bits].iter().any(|bits| !(1..MAX_TERMS - 2).contains(&bits.len())) {
             return refuse(format!(
                 "Q has {} primes and P has {}; each needs from 1 to 60",
                 q_bits.len(),
@@ -168,9 +168,18 @@ impl Chain {
         self.transforms[prime].get_or_init(|| Ntt::new(self.level, self.size, self.moduli[prime]))
     }
 
-    /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus, on all cores.
+    /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus: on all cores, or on
+    /// this one if no thread can start.
     pub(crate) fn for_limbs(&self, words: &mut [u64], each: impl Fn(usize, &Modulus, &mut [u64]) + Sync) {
-        words.par_chunks_mut(self.size).enumerate().for_each(|(i, limb)| each(i, &self.moduli[i], limb));
+        static WORKERS: LazyLock<Option<Workers>> = LazyLock::new(|| Workers::new(0).ok());
+        let each = |(i, limb): (usize, &mut [u64])| each(i, &self.moduli[i], limb);
+        let shared = || {
+            words.par_chunks_mut(self.size).enumerate().for_each(each);
+            Ok(())
+        };
+        if WORKERS.as_ref().is_none_or(|workers| workers.run(shared).is_err()) {
+            words.chunks_mut(self.size).enumerate().for_each(each);
+        }
     }
 
     /// Transforms every limb of a polynomial in the first primes, or takes it back.

@@ -85,7 +85,15 @@ impl<S: Scheme> Stored for S {
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {
-        vec![("parameters", format!("{self:?}{}", if self.chain().is_secure() { "" } else { ", insecure" }))]
+        let (chain, bits): (_, Vec<_>) =
+            (self.chain(), self.chain().bits(self.chain().moduli.len()).collect());
+        let (q, p) = bits[..chain.limbs + chain.special].split_at(chain.limbs);
+        let own = match self.exact_modulus() {
+            Some(t) => format!("t = {t}"),
+            None => format!("a scale of {} bits", self.settings()[0]),
+        };
+        let warning = if chain.is_secure() { "" } else { ", insecure" };
+        vec![("parameters", format!("N = {}, Q of {q:?} bits, P of {p:?} bits, {own}{warning}", chain.size))]
     }
 }
 

@@ -134,9 +134,8 @@ pub(super) fn compare(
     for (kernel, failure) in KERNELS.into_iter().zip(failures) {
         report(Check { kernel, case: "f128, every format and size".into(), failure });
     }
-    for (shape, batch) in SHAPES
-        .into_iter()
-        .flat_map(|shape| [1, 8, 9, 4 * tested.lanes(shape.kind) + 3].map(|batch| (shape, batch)))
+    for (shape, batch) in
+        SHAPES.into_iter().flat_map(|shape| [1, 8, 9, 4 * tested.lanes() + 3].map(|batch| (shape, batch)))
     {
         let expected = squash(reference, shape, batch)?;
         let failure = squash(tested, shape, batch)

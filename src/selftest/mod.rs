@@ -35,7 +35,7 @@ fn arbitrary<T: Pod>(label: &str, seed: u64, count: usize) -> Vec<T> {
     values
 }
 
-/// Inputs for every kernel. They encrypt nothing: a wrong bit in any step scrambles all later ones.
+/// Inputs for every TFHE kernel. They encrypt nothing: a wrong bit in any step scrambles all later ones.
 #[derive(Clone, Debug)]
 pub struct Sample {
     /// Ciphertexts under the large key.
@@ -87,7 +87,7 @@ impl Sample {
     }
 }
 
-/// Runs every kernel on a small batch, and compares a hash of the results with the one checked in here.
+/// Runs every TFHE kernel on a small batch, and compares a hash of the results with the one checked in here.
 pub fn known_answer(backend: &dyn Backend) -> Result<()> {
     for (kind, known) in KNOWN {
         let shape = Shape { kind, dimension: SHORT };
@@ -113,19 +113,20 @@ pub struct Check {
 /// Each size of ring is a program to compile, so without `every_ring` only one of one launch and one of two are run.
 pub fn selftest(device: &Device, every_ring: bool, mut report: impl FnMut(Check)) -> Result<()> {
     let (reference, tested) = (Cpu::new()?, backend(device));
-    for (kernel, outcome) in [("TFHE", known_answer(&**tested)), ("f128", known_f128_answer(&**tested))] {
-        report(Check {
-            kernel,
-            case: "known answers".into(),
-            failure: outcome.err().map(|error| error.to_string()),
-        });
-    }
-    fourier::compare(&reference, &**tested, &mut report)?;
     let mut variants = device.variants()?;
     variants.insert(0, ("default".into(), tested.clone()));
+    for (variant, backend) in &variants {
+        for (kernel, outcome) in [("TFHE", known_answer(&**backend)), ("f128", known_f128_answer(&**backend))]
+        {
+            let (case, failure) =
+                (format!("known answers, {variant}"), outcome.err().map(|error| error.to_string()));
+            report(Check { kernel, case, failure });
+        }
+    }
+    fourier::compare(&reference, &**tested, &mut report)?;
     rns::compare(&reference, &variants, every_ring, &mut report)?;
     for params in [Params::CLASSIC, Params::MULTI_BIT] {
-        let (real, lanes) = (params.shape(), tested.lanes(params.shape().kind));
+        let (real, lanes) = (params.shape(), tested.lanes());
         // Both sides of each size at which a backend changes its kernel, or cuts a batch.
         let mut batches = [1, 16, 32, (3 * lanes / 4).max(1), lanes, 2 * lanes, 6 * lanes, 12 * lanes]
             .map(|size| [size, size + 1])

@@ -53,7 +53,7 @@ impl RnsSample {
     /// 3. the transforms of each limb in the next limb's prime;
     /// 4. f₀a + f₁b + f₂ under the automorphism, and then that less b in place;
     /// 5. 2ab + f₂a, and a²;
-    /// 6. f₀ times the first three limbs, times f₁, in all five primes.
+    /// 6. f₀ times the first four limbs, times f₁, in all five primes.
     pub fn run(&self, backend: &dyn Backend) -> Result<[Vec<u32>; 6]> {
         let ring = backend.load_ring(self.size, &self.moduli.iter().map(|m| m.q).collect::<Vec<_>>())?;
         let (mut from, mut to) =
@@ -109,7 +109,7 @@ impl RnsSample {
 
         let how = Conversion::new(
             &self.moduli,
-            &[0, 1, 2],
+            &[0, 1, 2, 3],
             &[0, 1, 2, 3, 4],
             |_| self.factors[0],
             |_| self.factors[1],

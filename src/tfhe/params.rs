@@ -57,7 +57,9 @@ impl Params {
         .find(|params| params.shape == shape)
     }
 
-    pub(super) fn is_secure(&self) -> bool {
+    /// Whether this is a published set, and not one for tests.
+    /// Ask before making keys from the parameters of someone else's key.
+    pub fn is_secure(&self) -> bool {
         [Self::CLASSIC, Self::MULTI_BIT].contains(self)
     }
 

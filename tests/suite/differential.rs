@@ -85,7 +85,7 @@ fn every_opencl_variant_gives_the_cpus_bytes() {
 fn opencl_agrees_on_both_sides_of_its_longest_launch() {
     let (opencl, shape) = (&**backend(&crate::common::OPENCL), Shape { kind: Kind::Classic, dimension: 1 });
     let key = Sample::key(shape, 4).unwrap();
-    for batch in [0, 1].map(|more| 256 * opencl.lanes(shape.kind) + more) {
+    for batch in [0, 1].map(|more| 256 * opencl.lanes() + more) {
         let sample = Sample::new(shape, batch, 4);
         let run = |backend: &dyn Backend| sample.run(backend, &backend.load_key(&key).unwrap()).unwrap();
         assert!(run(opencl) == run(&**backend(&CPU)), "batch {batch}");

@@ -6,7 +6,7 @@ use lockstep_fhe::unstable::{BigInt, RnsSample, backend};
 use lockstep_reference::cpu::{Cpu, Level};
 use lockstep_reference::rns::{Modulus, Transform, is_prime};
 
-use crate::common::{CPU, on_every_backend};
+use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
 
 on_every_backend!(
     the_public_steps_are_right_and_checked,
@@ -43,9 +43,9 @@ fn every_kernel_equals_its_oracle(device: &Device) {
         (sample.moduli.iter().map(|m| m.q).collect::<Vec<_>>(), sample.factors.map(BigInt::from));
     let input = |row: usize| &sample.residues[row * SIZE..][..SIZE];
     let centred = |x: BigInt, q: &BigInt| (x + (q >> 1)) % q - (q >> 1);
-    let whole: BigInt = primes[..3].iter().product();
+    let whole: BigInt = primes[..4].iter().product();
     let units: Vec<_> =
-        primes[..3].iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
+        primes[..4].iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
     for row in 0..10 {
         let (limb, q, next) = (row % 5, primes[row % 5], primes[(row + 1) % 5]);
         let found = |kernel: usize| &results[kernel][row * SIZE..][..SIZE];
@@ -88,6 +88,28 @@ fn every_vector_level_gives_the_same_bytes_at_every_size() {
             assert!(sample.run(&Cpu::with(level, 3).unwrap()).unwrap() == expected, "{level}, size {size}");
         }
     }
+}
+
+/// Tensor cores take sources and targets four at a time, and estimate a quotient that grows with the sources.
+#[test]
+fn conversions_of_every_length_have_the_same_bytes() {
+    let primes = |bits: u32| (1..1 << (bits - 11)).rev().map(|k| k << 11 | 1).filter(|&q| is_prime(q));
+    let primes: Vec<u64> = [14, 32, 33, 50]
+        .into_iter()
+        .flat_map(|bits| primes(bits).take(1))
+        .chain(primes(61).take(59))
+        .collect();
+    let words = Numbers::new(1).words(primes.len() * SIZE);
+    let residues: Vec<u64> = words.iter().enumerate().map(|(i, word)| word % primes[i / SIZE]).collect();
+    let [expected, found] = [&*CPU, &*OPENCL].map(|device| {
+        let ring = Ring::new(device, SIZE, &primes).unwrap();
+        let convert = |sources: usize| {
+            let poly = ring.upload(&primes[..sources], &residues[..sources * SIZE]).unwrap();
+            poly.convert(&primes[..5 + sources % 9]).unwrap().download().unwrap()
+        };
+        (1..=primes.len()).map(convert).collect::<Vec<_>>()
+    });
+    assert!(found == expected && found.len() == 63);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use lockstep_fhe::unstable::{Call, Layer, Operands, Source, Tables, backend};
-use lockstep_reference::tfhe::Kind;
 use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
 
 use crate::common::CPU;
@@ -52,7 +51,7 @@ impl Layer for Hooked {
         "the hooked device".into()
     }
 
-    fn lanes(&self, _: Kind) -> usize {
+    fn lanes(&self) -> usize {
         3
     }
 

@@ -17,7 +17,7 @@ pub(super) fn stride(shape: Shape) -> usize {
 /// The signed digits of a torus value's top bits, least significant first. They are the digits of its
 /// magnitude with its sign, so their mean is zero and the key's noise leaves no bias.
 #[inline(always)]
-fn digits<const LEVELS: usize>(word: u32, bits: u32) -> [u32; LEVELS] {
+fn cut<const LEVELS: usize>(word: u32, bits: u32) -> [u32; LEVELS] {
     let (half, dropped) = (1 << (bits - 1), 32 - bits * LEVELS as u32);
     let sign = (word as i32 >> 31 | 1) as u32;
     let mut rest = (word.wrapping_mul(sign) + (1 << (dropped - 1))) >> dropped;
@@ -57,7 +57,7 @@ impl Keyswitch<'_> {
             let mut ahead = Prefetch::new(&later[..later.len().min(LEVELS * lines)]);
             let sums = self.to.as_chunks_mut::<LINE>().0.chunks_exact_mut(lines);
             for (from, sums) in self.from.chunks_exact(LARGE).zip(sums) {
-                let digits = digits::<LEVELS>(from[i], bits);
+                let digits = cut::<LEVELS>(from[i], bits);
                 for (line, to) in sums.iter_mut().enumerate() {
                     let mut sum = *to;
                     for (row, digit) in rows.iter().zip(digits) {

@@ -81,7 +81,7 @@ fn simulate(expression: &Expression, plan: Plan) -> Result<Value> {
 struct Keys {
     client: ClientKey,
     engine: Arc<Engine>,
-    device: String,
+    device: Device,
 }
 
 impl Keys {
@@ -90,7 +90,7 @@ impl Keys {
         Ok(Self {
             engine: Engine::new(&terminal::server_key(&client), device, plan)?,
             client,
-            device: device.name(),
+            device: device.clone(),
         })
     }
 
@@ -105,7 +105,7 @@ impl Keys {
             .iter()
             .map(|result| Ok(show(result.ty, &result.ty.from_digits(&decrypt(client, result)?))));
         report["result"] = shown.collect::<Result<Vec<_>>>()?.join(" ").into();
-        report["device"] = device.as_str().into();
+        report["device"] = device.name().into();
         report["digest"] = Encrypted::digest(&results).to_string().into();
         Ok(report)
     }

@@ -1,8 +1,6 @@
 //! The nodes that an evaluator's values refer to, counted by reference and freed without recursion.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
-
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::block::{Block, Linear};
@@ -36,7 +34,7 @@ pub(crate) struct Node {
 pub(crate) struct Graph {
     nodes: Vec<Node>,
     free_nodes: Vec<NodeId>,
-    by_print: HashMap<u128, NodeId, BuildHasherDefault<LowBits>>,
+    by_print: FxHashMap<u128, NodeId>,
     serial: u64,
     free_slots: Vec<Slot>,
     slots: Slot,
@@ -47,6 +45,11 @@ pub(crate) struct Graph {
 impl Graph {
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
+    }
+
+    /// Every [`NodeId`] is under this.
+    pub fn places(&self) -> usize {
+        self.nodes.len()
     }
 
     /// Nodes that something refers to.
@@ -146,21 +149,5 @@ impl Graph {
         {
             self.release(input.nodes());
         }
-    }
-}
-
-/// Hashes a number that needs little mixing: a print, or a node's place.
-#[derive(Default)]
-pub(crate) struct LowBits(u64);
-
-impl Hasher for LowBits {
-    fn write(&mut self, bytes: &[u8]) {
-        let mut word = [0; 8];
-        word.iter_mut().zip(bytes).for_each(|(to, byte)| *to = *byte);
-        self.0 = (self.0.rotate_left(23) ^ u64::from_le_bytes(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
     }
 }

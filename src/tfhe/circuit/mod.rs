@@ -9,7 +9,7 @@ mod table;
 mod values;
 
 pub(super) use block::{Block, Linear, MAX_WEIGHT};
-pub(super) use graph::{Graph, LowBits, NodeId, Slot, State};
+pub(super) use graph::{Graph, NodeId, Slot, State};
 pub(super) use table::{SHIFT, Table};
 use values::Values;
 

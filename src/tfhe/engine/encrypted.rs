@@ -7,12 +7,12 @@ use lockstep_reference::tfhe::{DeviceKey, HostKey, LARGE, Sum};
 use lockstep_reference::{Backend, Fault, Rows};
 
 use super::machine::{Job, Machine};
+use crate::memory::zeros;
 use crate::tfhe::circuit::{Slot, Table};
 use crate::{Error, Result};
 
 pub(super) struct Encrypted {
     backend: Arc<dyn Backend>,
-    host_key: Arc<HostKey>,
     key: DeviceKey,
     squashing: Option<DeviceKey>,
     store: Rows,
@@ -37,7 +37,6 @@ impl Encrypted {
             switched: backend.alloc(0, host_key.shape().small())?,
             faults: 0,
             backend,
-            host_key,
         })
     }
 
@@ -80,7 +79,7 @@ impl Machine for Encrypted {
     }
 
     fn lanes(&self) -> usize {
-        self.backend.lanes(self.host_key.shape().kind)
+        self.backend.lanes()
     }
 
     fn begin(&mut self) {
@@ -118,14 +117,14 @@ impl Machine for Encrypted {
             )
         })?;
         let (mut squashed, mut words) =
-            (self.backend.alloc(sums.len(), SQUASHED)?, vec![0; sums.len() * SQUASHED / 4]);
+            (self.backend.alloc(sums.len(), SQUASHED)?, zeros(sums.len() * SQUASHED / 4)?);
         self.backend.squash(key, &self.switched, sums.len(), &mut squashed)?;
         self.download(&squashed, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
     }
 
     fn switch(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
         self.combine_and_switch(sums)?;
-        let mut words = vec![0; sums.len() * self.switched.width()];
+        let mut words = zeros(sums.len() * self.switched.width())?;
         self.download(&self.switched, &mut words).map(|()| words)
     }
 
@@ -142,7 +141,7 @@ impl Machine for Encrypted {
 
     fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
         self.combine(sums)?;
-        let mut words = vec![0; sums.len() * LARGE];
+        let mut words = zeros(sums.len() * LARGE)?;
         self.download(&self.combined, &mut words).map(|()| words)
     }
 }

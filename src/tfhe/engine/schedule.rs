@@ -1,29 +1,27 @@
 //! Turns pending nodes into batches of bootstraps, level by level.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::BuildHasherDefault;
-
 use lockstep_reference::tfhe::{Sum, TERMS};
+use rustc_hash::FxHashSet;
 
 use super::machine::Job;
-use crate::tfhe::circuit::{Graph, Linear, LowBits, NodeId, SHIFT, Slot, State, Table};
+use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State};
 
 /// The most bootstraps in a batch, for each lane of the machine. Wider levels are cut.
 pub(super) const BATCH: usize = 128;
 
 /// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
-pub(super) const SEGMENT: usize = 1 << 20;
+pub(super) const SEGMENT: usize = 1 << 18;
 /// The most intermediate results that a schedule keeps at once, at 8 KiB each. One that would keep more is cut.
 const INTERMEDIATES: usize = 1 << 16;
 
 /// The pending nodes that the roots depend on, oldest first, so that each comes after its inputs.
 pub(super) fn needed(graph: &Graph, roots: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
-    let mut seen = HashSet::<NodeId, BuildHasherDefault<LowBits>>::default();
+    let mut seen = vec![false; graph.places()];
     let (mut stack, mut found): (Vec<_>, _) = (roots.collect(), Vec::new());
     while let Some(id) = stack.pop() {
         let node = graph.node(id);
         if let State::Pending { input, .. } = &node.state
-            && seen.insert(id)
+            && !std::mem::replace(&mut seen[id as usize], true)
         {
             found.push((node.serial, id));
             stack.extend(input.nodes());
@@ -49,8 +47,6 @@ pub(super) fn sum(graph: &Graph, linear: &Linear, pending_slot: impl Fn(usize) -
 /// A pending node, within one schedule.
 struct Task {
     node: NodeId,
-    input: Linear,
-    table: Table,
     /// For each term, the task that makes it, unless it is stored already.
     makers: [Option<u32>; TERMS],
     /// The last batch that reads its result, or [`KEPT`].
@@ -113,18 +109,19 @@ impl Schedule {
                     self.slots.push(graph.take_slot());
                     self.slots[self.slots.len() - 1]
                 });
-                let Task { input, table, makers, slot, .. } = &tasks[i];
+                let Task { node, makers, slot, .. } = &tasks[i];
+                let State::Pending { input, table } = &graph.node(*node).state else { return None };
                 let input =
                     sum(graph, input, |term| makers[term].map_or(0, |maker| tasks[maker as usize].slot));
-                Job { input, table: *table, slot: *slot }
+                Some(Job { input, table: *table, slot: *slot })
             };
-            self.batches.push(batch.iter().map(job).collect());
+            self.batches.push(batch.iter().filter_map(job).collect());
         }
     }
 
     /// Records the results of the first `finished` batches that are still needed, and gives back the other slots.
     pub fn commit(&self, graph: &mut Graph, finished: usize) {
-        let mut stored = HashSet::<Slot, BuildHasherDefault<LowBits>>::default();
+        let mut stored = FxHashSet::<Slot>::default();
         for task in self.tasks.iter().filter(|task| task.batch < finished && finished <= task.last_read) {
             graph.store(task.node, task.slot);
             stored.insert(task.slot);
@@ -134,24 +131,18 @@ impl Schedule {
 }
 
 fn tasks(graph: &Graph, nodes: &[NodeId]) -> Vec<Task> {
-    let mut index = HashMap::with_capacity_and_hasher(nodes.len(), BuildHasherDefault::<LowBits>::default());
+    // Each node's task, counted from 1. The system gives zeros without touching them.
+    let mut index = vec![0u32; graph.places()];
     let mut tasks: Vec<Task> = Vec::with_capacity(nodes.len());
     for &node in nodes {
-        if let State::Pending { input, table } = graph.node(node).state {
+        if let State::Pending { input, .. } = &graph.node(node).state {
             let mut makers = [None; TERMS];
-            makers.iter_mut().zip(input.nodes()).for_each(|(maker, node)| *maker = index.get(&node).copied());
-            index.insert(node, tasks.len() as u32);
-            tasks.push(Task {
-                node,
-                input,
-                table,
-                makers,
-                last_read: 0,
-                height: 0,
-                level: 0,
-                batch: 0,
-                slot: 0,
-            });
+            makers
+                .iter_mut()
+                .zip(input.nodes())
+                .for_each(|(maker, node)| *maker = index[node as usize].checked_sub(1));
+            tasks.push(Task { node, makers, last_read: 0, height: 0, level: 0, batch: 0, slot: 0 });
+            index[node as usize] = tasks.len() as u32;
         }
     }
     let mut readers = vec![0; tasks.len()];

@@ -5,12 +5,12 @@
 //! that a bootstrap can take from -15 to 15. Each bootstrap gives its state already at the weight that the
 //! next needs, so those weights cost no noise, and a carry from below still fits as a fifth term.
 
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::tfhe::Plan;
-use crate::tfhe::circuit::{Block, Circuit, LowBits};
+use crate::tfhe::circuit::{Block, Circuit};
 
 /// A position: a block, and its state for each value.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub(super) struct Carries {
     /// One bootstrap a position, each after the one before, in place of the tree.
     ripple: bool,
     /// By the first position, the end, and the weight. Runs from position 0 are carries, the others states.
-    built: HashMap<(usize, usize, i32), Block, BuildHasherDefault<LowBits>>,
+    built: FxHashMap<(usize, usize, i32), Block>,
     /// The ripple so far, each carry at whatever weight it was first asked for.
     rippled: Vec<Block>,
 }
@@ -54,7 +54,7 @@ impl Carries {
 
     pub fn tree(leaves: impl IntoIterator<Item = Leaf>) -> Self {
         let leaves = leaves.into_iter().collect();
-        Self { leaves, ripple: false, built: HashMap::default(), rippled: vec![Block::zero()] }
+        Self { leaves, ripple: false, built: FxHashMap::default(), rippled: vec![Block::zero()] }
     }
 
     /// Here a carry says that some earlier digit is not zero.

@@ -3,12 +3,12 @@
 //! Primes under 2^50 use AVX-512's 52-bit products where there are any, and else exact `fma` products on vectors of
 //! doubles. Larger ones are multiplied in 32-bit halves, which every vector unit can do.
 
-mod arithmetic;
+mod butterflies;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
 
 use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
-use arithmetic::{Arithmetic, Doubles, Halves, halves_twiddle};
+use butterflies::{Arithmetic, Doubles, Halves, halves_twiddle};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::fft::descendant;
