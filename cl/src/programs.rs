@@ -182,13 +182,12 @@ pub fn sources(target: Target) -> Vec<Source> {
             .flat_map(|log| [false, true].map(|doubles| Program::Rns(log, doubles))),
     );
     if target.is_nvidia() {
-        let own = |kind: Kind| [Program::TensorKeyswitch(kind), Program::Squash(kind, Variant::Latency)];
-        programs.extend(
-            [Kind::Classic, Kind::MultiBit]
-                .into_iter()
-                .flat_map(own)
-                .chain([Program::Overlapped, Program::TensorConvert]),
-        );
+        programs.extend([Kind::Classic, Kind::MultiBit].map(Program::TensorKeyswitch));
+        programs.extend([
+            Program::Squash(Kind::Classic, Variant::Latency),
+            Program::Overlapped,
+            Program::TensorConvert,
+        ]);
     }
     let source = |program: Program| Source {
         name: format!("{program:?}"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lockstep_reference::fourier::{Format, SPECTRUM_WORDS, Width};
 use lockstep_reference::squash::{self, PARTS, Squash, SquashKey};
-use lockstep_reference::tfhe::{DeviceKey, N, Shape};
+use lockstep_reference::tfhe::{DeviceKey, Kind, N, Shape};
 use lockstep_reference::{Result, Rows};
 
 use crate::OpenCl;
@@ -67,8 +67,9 @@ unsafe fn rotate(
     let digits = queue.scratch(Scratch::Large, count * rows * POLYNOMIAL)?;
     let products = queue.scratch(Scratch::Products, count * PARTS * POLYNOMIAL)?;
     let (nodes, roots) = (queue.table(Table::WideNodes)?, queue.table(Table::WideRoots)?);
-    // Only NVIDIA's two builds differ.
-    let is_narrow = queue.tuning.target.is_nvidia() && count * rows <= queue.device.units;
+    // Only NVIDIA's two builds differ, and the latency build doubles a multi-bit step's time.
+    let is_narrow =
+        queue.tuning.target.is_nvidia() && shape.kind == Kind::Classic && count * rows <= queue.device.units;
     let program = Program::Squash(shape.kind, if is_narrow { Variant::Latency } else { Variant::Throughput });
     let mut launch = |kernel: &'static str, groups: [usize; 2], buffers: &[&Buffer], sizes: &[usize]| {
         let sizes: Vec<_> = sizes.iter().map(|&size| size as u32).collect();

@@ -10,7 +10,7 @@ use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State};
 pub(super) const BATCH: usize = 128;
 
 /// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
-pub(super) const SEGMENT: usize = 1 << 18;
+pub(super) const SEGMENT: usize = 1 << 20;
 /// The most intermediate results that a schedule keeps at once, at 8 KiB each. One that would keep more is cut.
 const INTERMEDIATES: usize = 1 << 16;
 
