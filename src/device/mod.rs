@@ -37,6 +37,7 @@ pub struct Device {
 enum Kind {
     Cpu,
     /// By its number.
+    #[cfg_attr(not(feature = "opencl"), expect(dead_code))]
     OpenCl(usize),
     /// Built from other devices, by its name.
     Joined(String),
