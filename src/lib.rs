@@ -61,7 +61,9 @@ pub mod unstable {
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};
 }
 
-/// The manual's example is a test.
+/// The manual's examples are tests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/integers.md")]
+#[doc = include_str!("../docs/rlwe.md")]
+#[doc = include_str!("../docs/files.md")]
 struct Manual;

@@ -40,9 +40,15 @@ impl<S: Scheme> Fhe<S> {
     /// The sum of all slots, in every slot. It needs keys for the parameters' `rotations_for_sums`.
     #[must_use]
     pub fn sum_slots(&self) -> Self {
-        let rows = rotations_for_sums(self.server.params.chain())
-            .into_iter()
-            .fold(self.clone(), |sum, step| sum.rotate(step) + &sum);
+        let lacking = |_| {
+            Error::Invalid("give `server_key_with_rotations` the parameters' `rotations_for_sums()`".into())
+        };
+        let double = |sum: Self, step: isize| {
+            sum.apply("sum_slots", |server, a| {
+                automorphisms(server, a, None, &server.route(step).map_err(lacking)?)
+            }) + &sum
+        };
+        let rows = rotations_for_sums(self.server.params.chain()).into_iter().fold(self.clone(), double);
         if S::ROWS == 1 { rows } else { rows.reflect("sum_slots") + &rows }
     }
 

@@ -125,6 +125,10 @@ fn rotations_use_and_combine_their_keys(device: &Device) {
     let bare = Keys(bare.0, server);
     bare.check(bare.load(&a).rotate(0), 1e-7, |i| a[i]);
     bare.refused(bare.load(&a).conjugate(), "no rotation keys");
+    bare.refused(
+        bare.load(&a).sum_slots(),
+        "`sum_slots`: give `server_key_with_rotations` the parameters' `rotations_for_sums()`",
+    );
 }
 
 fn sums_matrices_and_series_are_right(device: &Device) {
