@@ -25,7 +25,7 @@ fn table(moduli: &[Modulus], how: &Conversion) -> Vec<u64> {
     sources.chain(targets).collect()
 }
 
-/// The conversion as `rns_nvidia.cl` reads it. Its sources are those of [`table`].
+/// The conversion as `conversion_nvidia.cl` reads it. Its sources are those of [`table`].
 fn in_fragments(moduli: &[Modulus], how: &Conversion) -> Vec<u64> {
     let (steps, mut words) = (how.sources().len() / 4 + 1, table(moduli, how));
     words.truncate(6 * how.sources().len());

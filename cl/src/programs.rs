@@ -62,7 +62,7 @@ impl Program {
             Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
             Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
             Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
-            Self::TensorConvert => sources!("modulus", "rns_nvidia"),
+            Self::TensorConvert => sources!("modulus", "conversion_nvidia"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
             Self::Squash(..) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
         }

@@ -1,20 +1,15 @@
 //! The RNS family on the CPU. Threads share the rows of a call.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
+use super::conversion::{self, Convert, PIECE};
+use super::halves::{self, Halves};
 use super::ntt::Ntt;
 use super::simd::{Kernel, Lanes, Prefetch, unroll};
-use super::{ALIGN, Cpu, words, words_mut};
-use crate::rns::{
-    Conversion, DeviceRing, Dot, Linear, MAX_TERMS, Modulus, Rns, Transform, check_ring, galois_source,
-};
+use super::{Cpu, words, words_mut};
+use crate::rns::{Conversion, DeviceRing, Dot, Linear, Modulus, Rns, Transform, check_ring, galois_source};
 use crate::{Result, Rows};
-
-/// Coefficients whose sums stay in the cache while their terms are added.
-const PIECE: usize = 512;
-/// Coefficients whose sums stay in registers.
-const BLOCK: usize = 4;
 
 /// The limbs of a buffer.
 #[derive(Clone, Copy)]
@@ -65,17 +60,42 @@ impl Kernel for Lift<'_> {
     }
 }
 
-fn linear(m: Modulus, from: [Option<Limbs<'_>>; 2], galois: u32, job: &Linear, to: &mut [u64]) {
-    // A row that is not used counts for nothing, so the target stands in for it.
-    let row = |side: usize| {
-        from[side].filter(|_| job.factors[side].value != 0).map(|limbs| limbs.row(job.from[side] as usize))
-    };
-    let (a, b, size) = (row(0), row(1), to.len());
-    for (i, to) in to.iter_mut().enumerate() {
-        let source = if galois == 1 { i } else { galois_source(i, galois, size) };
-        let a = m.scale(a.map_or(*to, |row| row[source]), job.factors[0]);
-        let b = m.scale(b.map_or(*to, |row| row[source]), job.factors[1]);
-        *to = m.add(m.add(a, b), job.constant);
+/// One job of [`Rns::linear`].
+struct Combination<'a> {
+    m: Modulus,
+    from: [Option<Limbs<'a>>; 2],
+    galois: u32,
+    job: &'a Linear,
+    to: &'a mut [u64],
+}
+
+impl Kernel for Combination<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let Self { m, from, galois, job, to } = self;
+        // A row that is not used counts for nothing, so the target stands in for it.
+        let row = |side: usize| {
+            from[side]
+                .filter(|_| job.factors[side].value != 0)
+                .map(|limbs| limbs.row(job.from[side] as usize))
+        };
+        let (a, rows, size) = (Halves::new(s, m.q), [row(0), row(1)], to.len());
+        let factors = job.factors.map(|factor| halves::factor(&m, factor.value));
+        let factors = [a.repeat(factors[0]), a.repeat(factors[1])];
+        for (i, to) in to.as_chunks_mut::<L>().0.iter_mut().enumerate() {
+            let mut sum = s.splat_u64s(job.constant);
+            unroll!(side in 2 => {
+                let words = match rows[side] {
+                    None => *to,
+                    Some(row) if galois == 1 => row.as_chunks().0[i],
+                    Some(row) => std::array::from_fn(|lane| row[galois_source(i * L + lane, galois, size)]),
+                };
+                sum = a.narrow(s.add_u64s(sum, a.mul(cast(words), factors[side])));
+            });
+            *to = cast(a.canonical(sum));
+        }
     }
 }
 
@@ -102,40 +122,6 @@ fn dot(m: Modulus, from: [Limbs<'_>; 3], job: &Dot, to: &mut [u64]) {
             }
         }
         to.iter_mut().zip(sums).for_each(|(to, sum)| *to = m.reduce_wide(sum));
-    }
-}
-
-/// Converts one piece of each source limb, from coefficient `start` on, to a piece of each target.
-fn convert(
-    moduli: &[Modulus],
-    how: &Conversion,
-    from: Limbs<'_>,
-    (first, start): (usize, usize),
-    to: &mut [&mut [u64]],
-    scaled: &mut [u64],
-) {
-    let terms = how.sources().len() + 1;
-    let scaled: &mut [[u64; BLOCK]] = cast_slice_mut(&mut scaled[..PIECE * terms]);
-    scaled.chunks_exact_mut(terms).for_each(|block| block[terms - 1] = [1 << 55; BLOCK]);
-    for (k, &(prime, factor)) in how.sources().iter().enumerate() {
-        let (m, words) = (moduli[prime as usize], from.row(first + k)[start..].as_chunks::<BLOCK>().0);
-        for (block, words) in scaled.chunks_exact_mut(terms).zip(words) {
-            unroll!(i in BLOCK => {
-                block[k][i] = m.scale(words[i], factor);
-                block[terms - 1][i] += m.fraction(block[k][i]);
-            });
-        }
-    }
-    scaled.chunks_exact_mut(terms).for_each(|block| block[terms - 1] = block[terms - 1].map(|sum| sum >> 56));
-    for ((prime, weights), to) in how.targets().zip(to) {
-        let m = &moduli[prime as usize];
-        for (to, block) in to.as_chunks_mut::<BLOCK>().0.iter_mut().zip(scaled.chunks_exact(terms)) {
-            let mut sums = [0u128; BLOCK];
-            for (words, &weight) in block.iter().zip(weights) {
-                unroll!(i in BLOCK => { sums[i] += u128::from(words[i]) * u128::from(weight) });
-            }
-            unroll!(i in BLOCK => { to[i] = m.reduce_wide(sums[i]) });
-        }
     }
 }
 
@@ -208,7 +194,9 @@ impl Rns for Cpu {
             jobs,
             |job| (job.to, job.prime),
             to,
-            |job, limb| linear(ring.moduli()[job.prime as usize], from, galois, job, limb),
+            |job, to| {
+                self.level.run(Combination { m: ring.moduli()[job.prime as usize], from, galois, job, to })
+            },
         )
     }
 
@@ -235,15 +223,16 @@ impl Rns for Cpu {
         ring.check_convert(how, from, jobs, to)?;
         let (size, targets, from, to) =
             (ring.size(), how.targets().len(), Limbs::of(from)?, cast_slice_mut::<_, u64>(words_mut(to)?));
+        let (moduli, weights) = (ring.moduli(), &conversion::weights(ring.moduli(), how));
         for job in jobs.iter().filter(|_| targets > 0) {
             let limbs = to[job[1] as usize * size..].chunks_mut(size).take(targets);
             let mut limbs: Vec<_> = limbs.map(|limb| limb.chunks_mut(PIECE)).collect();
             let mut pieces = Vec::with_capacity(size / PIECE * targets);
             (0..size / PIECE).for_each(|_| pieces.extend(limbs.iter_mut().filter_map(Iterator::next)));
             self.workers.try_for_each(pieces.par_chunks_mut(targets).enumerate(), |(piece, to)| {
+                let from = &from.0[job[0] as usize * size + piece * PIECE..];
                 self.workers.with_scratch(|stack| {
-                    let (scaled, _) = stack.make_aligned_raw(PIECE * (MAX_TERMS + 1), ALIGN);
-                    convert(ring.moduli(), how, from, (job[0] as usize, piece * PIECE), to, scaled);
+                    self.level.run(Convert { moduli, how, weights, from, size, to, stack })
                 })
             })?;
         }

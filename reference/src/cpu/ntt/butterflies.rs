@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, cast};
 
+use crate::cpu::halves::Halves;
 use crate::cpu::simd::Lanes;
-use crate::rns::Modulus;
 
 /// Doubles of this size have no fraction.
 const WHOLE: f64 = 1.5 * (1u64 << 52) as f64;
@@ -30,81 +30,14 @@ pub(super) trait Arithmetic<const L: usize>: Copy {
     fn inverse(self, u: Self::Vector, v: Self::Vector, w: Self::Twiddles, reduce: bool) -> [Self::Vector; 2];
 }
 
-/// Montgomery's products, made from those of signed 32-bit halves. Values are signed, and under `2q` in magnitude.
-///
-/// A twiddle w is w·2^32 and w·2^64 modulo q, one for each half of the other operand, so that one round of reduction is
-/// enough.
-#[derive(Clone, Copy)]
-pub(super) struct Halves<S: pulp::Simd, const L: usize> {
-    s: S,
-    /// q and -q.
-    q: [S::u64s; 2],
-    q_high: S::u64s,
-    /// 1/q modulo 2^32.
-    inverse: S::u64s,
-}
-
-/// A signed value, with a high half that makes up for the sign of the low one.
-fn in_halves(value: i64) -> u64 {
-    (value + (value << 1 & 1 << 32)) as u64
-}
-
-/// A residue as a twiddle of [`Halves`].
-pub(super) fn halves_twiddle(m: &Modulus, w: u64) -> [u64; 2] {
-    let low = m.mul(w, 1 << 32);
-    [low, m.mul(low, 1 << 32)].map(|word| in_halves(m.centred(word)))
-}
-
-impl<S: Lanes<L>, const L: usize> Halves<S, L> {
-    #[inline(always)]
-    pub fn new(s: S, q: u64) -> Self {
-        // Each of Newton's steps doubles the bits that are right.
-        let inverse = (0..4).fold(q, |x, _| x.wrapping_mul(2u64.wrapping_sub(q.wrapping_mul(x))));
-        Self {
-            s,
-            q: [s.splat_u64s(q), s.splat_u64s(q.wrapping_neg())],
-            q_high: s.splat_u64s(in_halves(q as i64) >> 32),
-            inverse: s.splat_u64s(inverse),
-        }
-    }
-
-    /// `x` plus the first value where it is negative, and else plus the second.
-    #[inline(always)]
-    fn add_by_sign(self, x: S::u64s, [negative, other]: [S::u64s; 2]) -> S::u64s {
-        let s = self.s;
-        s.add_u64s(x, s.select_u64s(s.less_than_i64s(cast(x), s.splat_i64s(0)), negative, other))
-    }
-
-    /// `x * w`, under `q` in magnitude.
-    #[inline(always)]
-    fn mul(self, x: S::u64s, w: [S::u64s; 4]) -> S::u64s {
-        let (s, sign) = (self.s, self.s.splat_u64s(1 << 63));
-        let x_high = s.high_halves(s.add_u64s(x, s.splat_u64s(1 << 31)));
-        let low = s.add_u64s(s.mul_halves(x, w[0]), s.mul_halves(x_high, w[1]));
-        let high = s.add_u64s(s.mul_halves(x, w[2]), s.mul_halves(x_high, w[3]));
-        let times = s.mul_halves(low, self.inverse);
-        // The low halves cancel. With their signs flipped, the words shift as unsigned ones.
-        let carry = s.sub_u64s(
-            s.high_halves(s.xor_u64s(low, sign)),
-            s.high_halves(s.xor_u64s(s.mul_halves(times, self.q[0]), sign)),
-        );
-        s.add_u64s(s.sub_u64s(high, s.mul_halves(times, self.q_high)), carry)
-    }
-
-    #[inline(always)]
-    fn spread(self, [first, second]: [S::u64s; 2]) -> [S::u64s; 4] {
-        [first, second, self.s.high_halves(first), self.s.high_halves(second)]
-    }
-}
-
 impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Halves<S, L> {
     type Vector = S::u64s;
     type Twiddles = [S::u64s; 4];
     type Twiddle = [u64; 2];
 
     #[inline(always)]
-    fn splat(self, [first, second]: [u64; 2]) -> [S::u64s; 4] {
-        self.spread([self.s.splat_u64s(first), self.s.splat_u64s(second)])
+    fn splat(self, twiddle: [u64; 2]) -> [S::u64s; 4] {
+        self.repeat(twiddle)
     }
 
     #[inline(always)]
@@ -126,20 +59,20 @@ impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Halves<S, L> {
     fn leave(self, x: S::u64s, factor: Option<[S::u64s; 4]>) -> S::u64s {
         let x = match factor {
             Some(factor) => self.mul(x, factor),
-            None => self.add_by_sign(x, self.q),
+            None => self.narrow(x),
         };
-        self.add_by_sign(x, [self.q[0], self.s.splat_u64s(0)])
+        self.canonical(x)
     }
 
     #[inline(always)]
     fn forward(self, u: S::u64s, v: S::u64s, w: [S::u64s; 4], _: bool) -> [S::u64s; 2] {
-        let (u, t) = (self.add_by_sign(u, self.q), self.mul(v, w));
+        let (u, t) = (self.narrow(u), self.mul(v, w));
         [self.s.add_u64s(u, t), self.s.sub_u64s(u, t)]
     }
 
     #[inline(always)]
     fn inverse(self, u: S::u64s, v: S::u64s, w: [S::u64s; 4], _: bool) -> [S::u64s; 2] {
-        [self.add_by_sign(self.s.add_u64s(u, v), self.q), self.mul(self.s.sub_u64s(u, v), w)]
+        [self.narrow(self.s.add_u64s(u, v)), self.mul(self.s.sub_u64s(u, v), w)]
     }
 }
 

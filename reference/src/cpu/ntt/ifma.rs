@@ -105,7 +105,7 @@ pub(super) fn run(simd: Ifma, q: u64, table: &[[u64; 2]], inverse: bool, limb: &
         Words { simd, wide: pulp::x86::V4::try_new().expect("IFMA is used only with AVX-512"), q };
     #[target_feature(enable = "avx512f,avx512dq,avx512ifma")]
     fn compiled<const FORWARD: bool>(arithmetic: Words, table: &[[u64; 2]], limb: &mut [u64]) {
-        Walk::<_, 8, FORWARD> { arithmetic, table }.run(cast_slice_mut(limb));
+        Walk::<_, 8, 1, FORWARD> { arithmetic, table }.run(cast_slice_mut(limb));
     }
     // SAFETY: an `Ifma` exists only on a processor with those features.
     unsafe {

@@ -8,40 +8,41 @@ mod butterflies;
 mod ifma;
 
 use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
-use butterflies::{Arithmetic, Doubles, Halves, halves_twiddle};
+use butterflies::{Arithmetic, Doubles};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::fft::descendant;
+use super::halves::{self, Halves};
 use super::simd::{Kernel, Lanes, Level, unroll};
 use crate::rns::{Modulus, twiddles};
 
 /// Bits in the largest prime whose lazy values, under `4q`, fit 52 bits.
 const SMALL_BITS: u32 = 50;
 
-/// One direction of one transform.
+/// One direction of one transform. It takes `U` sets of vectors side by side, which hide each other's latency.
 #[derive(Clone, Copy)]
-struct Walk<'a, A: Arithmetic<L>, const L: usize, const FORWARD: bool> {
+struct Walk<'a, A: Arithmetic<L>, const L: usize, const U: usize, const FORWARD: bool> {
     arithmetic: A,
     /// Entry 0 is 1/N. From N/L on, the entries are by block, then node in a lane's subtree, then lane.
     table: &'a [A::Twiddle],
 }
 
-impl<A: Arithmetic<L>, const L: usize, const FORWARD: bool> Walk<'_, A, L, FORWARD> {
-    /// All the stages of `R` vectors; node `n` takes `twiddles[n - 1]`. The first forward stage and the last inverse one
-    /// reduce, and every other from there.
+impl<A: Arithmetic<L>, const L: usize, const U: usize, const FORWARD: bool> Walk<'_, A, L, U, FORWARD> {
+    /// All the stages of each set of `R` vectors; node `n` takes twiddle `n - 1`. The first forward stage and the last inverse
+    /// one reduce, and every other from there.
     #[inline(always)]
-    fn stages<const R: usize>(self, z: &mut [A::Vector; R], twiddles: &[A::Twiddles]) {
+    fn stages<const R: usize>(self, z: &mut [[A::Vector; R]; U], twiddles: &[[A::Twiddles; R]; U]) {
         unroll!(step in R.ilog2() => {
             let stage = if FORWARD { step } else { R.ilog2() as usize - 1 - step };
             let half = R >> (stage + 1);
-            unroll!(pair in R / 2 => {
-                let (i, w) = (pair / half * half + pair, twiddles[(1 << stage) + pair / half - 1]);
+            unroll!(pair in R / 2 => { unroll!(u in U => {
+                let (i, w, z) = (pair / half * half + pair, twiddles[u][(1 << stage) + pair / half - 1], &mut z[u]);
                 [z[i], z[i + half]] = if FORWARD {
                     self.arithmetic.forward(z[i], z[i + half], w, stage % 2 == 0)
                 } else {
                     self.arithmetic.inverse(z[i], z[i + half], w, stage % 2 == 0)
                 };
-            });
+            }) });
         });
     }
 
@@ -55,15 +56,19 @@ impl<A: Arithmetic<L>, const L: usize, const FORWARD: bool> Walk<'_, A, L, FORWA
     /// The log2(`R`) stages from `first` on. The pass of stage 0 is where a forward transform enters and an inverse leaves.
     #[inline(always)]
     fn pass<const R: usize, const EDGE: bool>(self, first: u32, data: &mut [A::Vector]) {
-        let (a, part) = (self.arithmetic, (data.len() >> first) / R);
+        let (a, part) = (self.arithmetic, (data.len() >> first) / R / U);
         let scale = a.splat(self.table[0]);
-        for (run, data) in data.chunks_exact_mut(R * part).enumerate() {
-            let twiddles = self.subtree::<R>((1 << first) + run);
+        for (run, data) in data.as_chunks_mut::<U>().0.chunks_exact_mut(R * part).enumerate() {
+            let twiddles = [self.subtree::<R>((1 << first) + run); U];
             for i in 0..part {
-                let mut z = [data[i]; R];
-                unroll!(k in R => { z[k] = if EDGE && FORWARD { a.enter(data[i + k * part]) } else { data[i + k * part] } });
+                let mut z = [[data[i][0]; R]; U];
+                unroll!(k in R => { unroll!(u in U => {
+                    z[u][k] = if EDGE && FORWARD { a.enter(data[i + k * part][u]) } else { data[i + k * part][u] };
+                }) });
                 self.stages(&mut z, &twiddles);
-                unroll!(k in R => { data[i + k * part] = if EDGE && !FORWARD { a.leave(z[k], Some(scale)) } else { z[k] } });
+                unroll!(k in R => { unroll!(u in U => {
+                    data[i + k * part][u] = if EDGE && !FORWARD { a.leave(z[u][k], Some(scale)) } else { z[u][k] };
+                }) });
             }
         }
     }
@@ -73,23 +78,26 @@ impl<A: Arithmetic<L>, const L: usize, const FORWARD: bool> Walk<'_, A, L, FORWA
     fn tail(self, data: &mut [A::Vector]) {
         let (a, blocks, lanes) =
             (self.arithmetic, data.len() / L, self.table[data.len()..].as_chunks::<L>().0);
-        for (block, to) in data.as_chunks_mut::<L>().0.iter_mut().enumerate() {
-            let (mut z, mut own) = (*to, [a.splat(self.table[0]); L]);
-            unroll!(i in L - 1 => { own[i] = a.gather(lanes[block * (L - 1) + i]) });
+        for (first, z) in (0..).step_by(U).zip(data.as_chunks_mut::<L>().0.as_chunks_mut::<U>().0) {
+            let (mut sets, [mut shared, mut own]) = (*z, [[[a.splat(self.table[0]); L]; U]; 2]);
+            unroll!(u in U => {
+                shared[u] = self.subtree(blocks + first + u);
+                unroll!(i in L - 1 => { own[u][i] = a.gather(lanes[(first + u) * (L - 1) + i]) });
+            });
             if FORWARD {
-                self.stages(&mut z, &self.subtree::<L>(blocks + block));
-                z = a.transpose(z);
-                self.stages(&mut z, &own);
-                unroll!(i in L => { z[i] = a.leave(z[i], None) });
-                *to = a.transpose(z);
+                self.stages(&mut sets, &shared);
             } else {
-                unroll!(i in L => { z[i] = a.enter(z[i]) });
-                z = a.transpose(z);
-                self.stages(&mut z, &own);
-                z = a.transpose(z);
-                self.stages(&mut z, &self.subtree::<L>(blocks + block));
-                *to = z;
+                unroll!(u in U => { unroll!(i in L => { sets[u][i] = a.enter(sets[u][i]) }) });
             }
+            unroll!(u in U => { sets[u] = a.transpose(sets[u]) });
+            self.stages(&mut sets, &own);
+            unroll!(u in U => { sets[u] = a.transpose(sets[u]) });
+            if FORWARD {
+                unroll!(u in U => { unroll!(i in L => { sets[u][i] = a.leave(sets[u][i], None) }) });
+            } else {
+                self.stages(&mut sets, &shared);
+            }
+            *z = sets;
         }
     }
 
@@ -149,7 +157,7 @@ impl Ntt {
                 if ifma.is_some() {
                     return ifma::twiddle(modulus.q, nodes[node(i)]);
                 }
-                halves_twiddle(&modulus, nodes[node(i)])
+                halves::factor(&modulus, nodes[node(i)])
             };
             let mut table = AVec::new(CACHELINE_ALIGN);
             if small && ifma.is_none() {
@@ -197,8 +205,16 @@ struct Call<'a, const FORWARD: bool>(&'a Ntt, &'a mut [u64]);
 impl<const FORWARD: bool> Kernel for Call<'_, FORWARD> {
     type Output = ();
 
+    /// Two sets are quicker for AVX2. They have not been timed for the other levels.
     #[inline(always)]
     fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        if const { L == 4 } { self.walk::<S, L, 2>(s) } else { self.walk::<S, L, 1>(s) }
+    }
+}
+
+impl<const FORWARD: bool> Call<'_, FORWARD> {
+    #[inline(always)]
+    fn walk<S: Lanes<L>, const L: usize, const U: usize>(self, s: S) {
         let (modulus, table) = (self.0.modulus, &self.0.tables[usize::from(!FORWARD)][..]);
         if modulus.q >> SMALL_BITS == 0 {
             let arithmetic = Doubles {
@@ -206,9 +222,9 @@ impl<const FORWARD: bool> Kernel for Call<'_, FORWARD> {
                 q: s.splat_f64s(modulus.q as f64),
                 reciprocal: s.splat_f64s(1.0 / modulus.q as f64),
             };
-            Walk::<_, L, FORWARD> { arithmetic, table: cast_slice(table) }.run(cast_slice_mut(self.1));
+            Walk::<_, L, U, FORWARD> { arithmetic, table: cast_slice(table) }.run(cast_slice_mut(self.1));
         } else {
-            Walk::<_, L, FORWARD> { arithmetic: Halves::new(s, modulus.q), table: cast_slice(table) }
+            Walk::<_, L, U, FORWARD> { arithmetic: Halves::new(s, modulus.q), table: cast_slice(table) }
                 .run(cast_slice_mut(self.1));
         }
     }

@@ -1,0 +1,97 @@
+//! Base conversion. Each third of a scaled source has a weight of its own, so the sums need no carries and one reduction.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use dyn_stack::PodStack;
+
+use super::ALIGN;
+use super::halves::{self, Halves};
+use super::simd::{Kernel, Lanes, unroll};
+use crate::rns::{Conversion, Modulus};
+
+/// Coefficients in a piece of a limb. Those of every term of a sum fit the cache.
+pub(super) const PIECE: usize = 512;
+/// Bits in a third of a word.
+const THIRD: usize = 21;
+/// Vectors whose sums stay in registers.
+const HELD: usize = 4;
+
+/// For each target: the weight of each third of each source, and last that of the overflow. Each is in two signed halves.
+pub(super) fn weights(moduli: &[Modulus], how: &Conversion) -> Vec<[u64; 2]> {
+    let terms = 3 * how.sources().len() + 1;
+    let of_target = how.targets().flat_map(|(prime, weights)| {
+        let m = &moduli[prime as usize];
+        (0..terms).map(move |k| halves::factor(m, m.mul(weights[k / 3], 1 << (k % 3 * THIRD)))[0])
+    });
+    of_target.map(|word| [word, word >> 32]).collect()
+}
+
+/// Converts a piece of each source limb to a piece of each target.
+pub(super) struct Convert<'a, 'b> {
+    pub moduli: &'a [Modulus],
+    pub how: &'a Conversion,
+    pub weights: &'a [[u64; 2]],
+    /// Starts at the first source's piece. The others are `size` apart.
+    pub from: &'a [u64],
+    pub size: usize,
+    pub to: &'a mut [&'b mut [u64]],
+    pub stack: &'a mut PodStack,
+}
+
+/// Gives a piece of each scaled source, and then of the overflow. Not inlined into a vector level, where the compiler would
+/// spread words over vectors that cannot multiply them.
+#[inline(never)]
+fn scale(moduli: &[Modulus], how: &Conversion, from: &[u64], size: usize, scaled: &mut [u64]) {
+    let (scaled, overflows) = scaled.split_at_mut(how.sources().len() * PIECE);
+    overflows.fill(1 << 55);
+    for ((&(prime, factor), words), scaled) in
+        how.sources().iter().zip(from.chunks(size)).zip(scaled.chunks_mut(PIECE))
+    {
+        let m = moduli[prime as usize];
+        for ((scaled, &word), overflow) in scaled.iter_mut().zip(words).zip(&mut *overflows) {
+            *scaled = m.scale(word, factor);
+            *overflow += m.fraction(*scaled);
+        }
+    }
+    overflows.iter_mut().for_each(|overflow| *overflow >>= 56);
+}
+
+impl Kernel for Convert<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let (sources, width) = (self.how.sources().len(), HELD * L);
+        let (scaled, stack) = self.stack.make_aligned_raw((sources + 1) * PIECE, ALIGN);
+        let (thirds, _) = stack.make_aligned_raw::<u64>(3 * (sources + 1) * width, ALIGN);
+        scale(self.moduli, self.how, self.from, self.size, scaled);
+        for start in (0..PIECE).step_by(width) {
+            for (thirds, words) in thirds.chunks_exact_mut(3 * width).zip(scaled.chunks(PIECE)) {
+                let words = &words[start..][..width];
+                unroll!(k in 3 => {
+                    for (third, word) in thirds[k * width..].iter_mut().zip(words) {
+                        *third = (word >> (k * THIRD)) % (1 << THIRD);
+                    }
+                });
+            }
+            // The overflow is all in its first third.
+            let terms = &cast_slice::<_, S::u64s>(thirds).as_chunks::<HELD>().0[..3 * sources + 1];
+            for (((prime, _), weights), to) in
+                self.how.targets().zip(self.weights.chunks(terms.len())).zip(&mut *self.to)
+            {
+                let mut sums = [[s.splat_u64s(0); 2]; HELD];
+                for (x, weight) in terms.iter().zip(weights) {
+                    unroll!(half in 2 => {
+                        let weight = s.splat_u64s(weight[half]);
+                        unroll!(i in HELD => { sums[i][half] = s.add_u64s(sums[i][half], s.mul_halves(x[i], weight)) });
+                    });
+                }
+                // The sums make less than 2^28 q.
+                let (a, to) = (
+                    Halves::new(s, self.moduli[prime as usize].q),
+                    cast_slice_mut(&mut to[start..][..width]),
+                );
+                unroll!(i in HELD => { to[i] = a.canonical(a.reduce(sums[i][0], sums[i][1])) });
+            }
+        }
+    }
+}
