@@ -7,7 +7,8 @@ use crate::common::Numbers;
 fn inputs(target: &str) -> Vec<Vec<u8>> {
     let seeds =
         std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/seeds").join(target)).unwrap();
-    let arbitrary = (0..4).map(|seed| bytemuck::cast_slice(&Numbers::new(seed).words(24)).to_vec());
+    // A first byte of zero keeps to the smallest ring. Each other size is a program to compile.
+    let arbitrary = (0..4).map(|seed| [&[0], bytemuck::cast_slice(&Numbers::new(seed).words(24))].concat());
     seeds.map(|seed| std::fs::read(seed.unwrap().path()).unwrap()).chain(arbitrary).collect()
 }
 
