@@ -37,6 +37,7 @@ mod random;
 pub mod rlwe;
 pub mod rns;
 mod selftest;
+mod shapes;
 pub mod tfhe;
 
 pub use device::Device;

@@ -164,9 +164,9 @@ pub fn cross_check() -> Result<()> {
         ensure(holds, "the cross-check")
     };
     let (mut pair, [a, b]) = (bfv_pair(8192, &[50; 3])?, integers(1, 8192));
-    // SEAL rounds Q·m/t up where Q·m is (t − 1)/2 modulo t. A constant plaintext has one coefficient, and this is not that.
+    // SEAL rounds Q·m/t up where Q·m is (t − 1)/2 modulo t. No coefficient of this plaintext is such an m.
     for operation in ["add", "sub", "negate", "add_plain", "sub_plain"] {
-        report(format!("BFV {operation}: residues"), pair.same_residues(operation, &a, &[T - 1; 8192])?)?;
+        report(format!("BFV {operation}: residues"), pair.same_residues(operation, &a, &b)?)?;
     }
     for operation in ["add_plain", "multiply_plain", "mul", "rotate"] {
         let [ours, theirs] = pair.on_values(operation, &a, &b)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockstep_reference::rns::is_prime;
+use lockstep_reference::rns::{is_prime, ring_primes};
 
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_bits};
 use crate::rlwe::linear_algebra::{rotations_for_matrix, rotations_for_sums};
@@ -92,9 +92,7 @@ fn check_batching(size: usize, t: u64) -> Result<()> {
     if t >> PLAIN_BITS == 0 && t % step == 1 && is_prime(t) {
         return Ok(());
     }
-    let near = (t.min(1 << (PLAIN_BITS - 1)).saturating_sub(1).div_ceil(step)..)
-        .map(|k| k * step + 1)
-        .find(|&t| is_prime(t));
+    let near = ring_primes(size, t.min(1 << (PLAIN_BITS - 1))..1 << PLAIN_BITS).next();
     Err(Error::Invalid(format!(
         "the plaintext modulus {t} cannot make slots in a ring of size {size}; use a prime under 2^{PLAIN_BITS} that is 1 modulo {step}, such as {}",
         near.unwrap_or_default()

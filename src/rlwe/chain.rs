@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 
 use lockstep_reference::cpu::{Level, Ntt, Workers};
 use lockstep_reference::rns::{
-    MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, check_ring, is_prime, reversed,
+    MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, check_ring, reversed, ring_primes,
 };
 use rayon::prelude::*;
 
@@ -101,21 +101,18 @@ impl Chain {
     /// Takes the largest unused prime of each size. `plain` is a prime to put last, after `spare` more of 61 bits.
     pub(crate) fn new(layout: &Layout<'_>, spare: usize, plain: Option<u64>) -> Result<Arc<Self>> {
         layout.check()?;
-        let (step, mut primes) = (2 * layout.size as u64, layout.primes.to_vec());
+        let mut primes = layout.primes.to_vec();
         for &bits in
             layout.q_bits.iter().chain(layout.p_bits).chain(&vec![MAX_BITS; spare]).skip(primes.len())
         {
-            let mut candidates = ((1 << (bits - 1)) / step..(1 << bits) / step).rev().map(|k| k * step + 1);
-            primes.push(
-                candidates.find(|&q| !primes.contains(&q) && plain != Some(q) && is_prime(q)).ok_or_else(
-                    || {
-                        Error::Invalid(format!(
-                            "a ring of size {} has too few primes of {bits} bits; use larger ones",
-                            layout.size
-                        ))
-                    },
-                )?,
-            );
+            let unused = |q: &u64| !primes.contains(q) && plain != Some(*q);
+            let Some(prime) = ring_primes(layout.size, 1 << (bits - 1)..1 << bits).rfind(unused) else {
+                return Err(Error::Invalid(format!(
+                    "a ring of size {} has too few primes of {bits} bits; use larger ones",
+                    layout.size
+                )));
+            };
+            primes.push(prime);
         }
         primes.extend(plain);
         let chain = Self {

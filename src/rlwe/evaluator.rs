@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::outputs::listed;
 use super::pair::Pair;
 use super::server::{Server, first};
 use super::{Ciphertext, Fhe, Outputs, Scheme, ServerKey};
@@ -41,7 +42,7 @@ impl<S: Scheme> Evaluator<S> {
             let pair = Arc::new(Pair { words, masks: None });
             Ok(Ciphertext { params: params.clone(), key: *id, pair, gain: value.gain.clone() })
         };
-        let ciphertexts = values.listed().into_iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let ciphertexts = listed(&values).iter().map(fetch).collect::<Result<Vec<_>>>()?;
         values
             .assemble(&mut ciphertexts.into_iter())
             .ok_or_else(|| Error::Internal("a result is missing".into()))
@@ -49,7 +50,8 @@ impl<S: Scheme> Evaluator<S> {
 
     /// Waits until values are computed, and leaves them on the device.
     pub fn evaluate(&self, values: impl Outputs<S>) -> Result<()> {
-        let polys = values.listed().into_iter().map(|value| value.poly_of(&self.server).map(Arc::as_ref));
+        let values = listed(&values);
+        let polys = values.iter().map(|value| value.poly_of(&self.server).map(Arc::as_ref));
         self.server.ring.finish(polys.collect::<Result<Vec<_>>>().map_err(|error| error.within("evaluate"))?)
     }
 }

@@ -3,6 +3,7 @@
 use std::vec::IntoIter;
 
 use super::{Ciphertext, Fhe};
+use crate::shapes::shapes;
 
 mod sealed {
     pub trait Sealed<S> {}
@@ -14,47 +15,28 @@ pub trait Outputs<S>: sealed::Sealed<S> {
     /// The same shape, with a [`Ciphertext`] for each value. A slice gives a `Vec`.
     type Ciphertexts;
     #[doc(hidden)]
-    fn listed(&self) -> Vec<&Fhe<S>>;
+    fn list(&self, to: &mut Vec<Fhe<S>>);
     #[doc(hidden)]
     fn assemble(&self, from: &mut IntoIter<Ciphertext<S>>) -> Option<Self::Ciphertexts>;
 }
 
-/// Implements [`Outputs`], given the two methods' bodies.
-macro_rules! outputs {
-    ([$($generics:tt)*] $shape:ty => $ciphertexts:ty, |$this:ident| $listed:expr, |$from:ident| $assemble:expr) => {
-        impl<S, $($generics)*> sealed::Sealed<S> for $shape {}
-        impl<S, $($generics)*> Outputs<S> for $shape {
-            type Ciphertexts = $ciphertexts;
+impl<S> sealed::Sealed<S> for Fhe<S> {}
+impl<S: Clone> Outputs<S> for Fhe<S> {
+    type Ciphertexts = Ciphertext<S>;
 
-            fn listed(&$this) -> Vec<&Fhe<S>> {
-                $listed
-            }
+    fn list(&self, to: &mut Vec<Self>) {
+        to.push(self.clone());
+    }
 
-            fn assemble(&$this, $from: &mut IntoIter<Ciphertext<S>>) -> Option<$ciphertexts> {
-                $assemble
-            }
-        }
-    };
+    fn assemble(&self, from: &mut IntoIter<Ciphertext<S>>) -> Option<Ciphertext<S>> {
+        from.next()
+    }
 }
+shapes!(<S> Vec<Fhe<S>>, IntoIter<Ciphertext<S>>);
 
-outputs!([] Fhe<S> => Ciphertext<S>, |self| vec![self], |from| from.next());
-outputs!([O: Outputs<S> + ?Sized] &O => O::Ciphertexts, |self| O::listed(self), |from| O::assemble(self, from));
-outputs!([O: Outputs<S>] [O] => Vec<O::Ciphertexts>,
-    |self| self.iter().flat_map(O::listed).collect(),
-    |from| self.iter().map(|output| output.assemble(from)).collect());
-outputs!([O: Outputs<S>] Vec<O> => Vec<O::Ciphertexts>, |self| self[..].listed(), |from| self[..].assemble(from));
-outputs!([O: Outputs<S>, const N: usize] [O; N] => [O::Ciphertexts; N],
-    |self| self[..].listed(),
-    |from| self[..].assemble(from)?.try_into().ok());
-
-macro_rules! tuples {
-    ($([$($part:ident $index:tt)+])+) => {$(
-        outputs!([$($part: Outputs<S>),+] ($($part,)+) => ($($part::Ciphertexts,)+),
-            |self| [$(self.$index.listed()),+].concat(),
-            |from| Some(($(self.$index.assemble(from)?,)+)));
-    )+};
-}
-tuples! {
-    [A 0] [A 0 B 1] [A 0 B 1 C 2] [A 0 B 1 C 2 D 3] [A 0 B 1 C 2 D 3 E 4] [A 0 B 1 C 2 D 3 E 4 F 5]
-    [A 0 B 1 C 2 D 3 E 4 F 5 G 6] [A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7]
+/// The values in some outputs, in order.
+pub(super) fn listed<S>(outputs: &impl Outputs<S>) -> Vec<Fhe<S>> {
+    let mut values = Vec::new();
+    outputs.list(&mut values);
+    values
 }

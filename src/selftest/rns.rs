@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use lockstep_reference::rns::{Conversion, Dot, Linear, MAX_SIZE, MIN_SIZE, Modulus, Transform, is_prime};
+use lockstep_reference::rns::{Conversion, Dot, Linear, MAX_SIZE, MIN_SIZE, Modulus, Transform, ring_primes};
 use lockstep_reference::{Backend, Rows};
 
 use super::{Check, arbitrary, difference};
@@ -32,9 +32,7 @@ pub struct RnsSample {
 impl RnsSample {
     /// Arbitrary residues, a quarter of them at 0, 1, or beside half the prime or the prime.
     pub fn new(size: usize, seed: u64) -> Self {
-        let prime = |bits: u32| {
-            (1..(1 << bits) / (2 * size as u64)).rev().map(|k| k * 2 * size as u64 + 1).find(|&q| is_prime(q))
-        };
+        let prime = |bits: u32| ring_primes(size, 0..1 << bits).next_back();
         let moduli: Vec<_> = BITS.into_iter().filter_map(prime).map(Modulus::new).collect();
         let mut residues: Vec<u64> = arbitrary("residues", seed, 2 * moduli.len() * size);
         for (limb, Modulus { q, .. }) in residues.chunks_mut(size).zip(moduli.iter().cycle()) {

@@ -4,6 +4,7 @@ use super::ciphertext::Encrypted;
 use super::radix::Radix;
 use super::squash::Wide;
 use super::{Ciphertext, Compress, Fhe, Plain, Squash, Squashed};
+use crate::shapes::shapes;
 
 /// The values in some outputs, in order.
 #[derive(Default)]
@@ -47,54 +48,25 @@ pub trait Outputs: sealed::Sealed {
     fn assemble(&self, from: &mut Computed) -> Option<Self::Ciphertexts>;
 }
 
-/// Implements [`Outputs`], given the two methods' bodies.
-macro_rules! outputs {
-    ([$($generics:tt)*] $shape:ty => $ciphertexts:ty, |$this:ident, $to:ident| $list:expr, |$from:ident| $assemble:expr) => {
-        impl<$($generics)*> sealed::Sealed for $shape {}
-        impl<$($generics)*> Outputs for $shape {
-            type Ciphertexts = $ciphertexts;
+/// Implements [`Outputs`] for a single value, given its list in [`Wanted`] and [`Computed`], and the path to its digits.
+macro_rules! single {
+    ($value:ident => $result:ident, $list:ident, $($path:tt)+) => {
+        impl<T: Plain> sealed::Sealed for $value<T> {}
+        impl<T: Plain> Outputs for $value<T> {
+            type Ciphertexts = $result<T>;
 
-            fn list(&$this, $to: &mut Wanted) {
-                $list
+            fn list(&self, to: &mut Wanted) {
+                to.$list.push(self$(.$path)+.clone());
             }
 
-            fn assemble(&$this, $from: &mut Computed) -> Option<$ciphertexts> {
-                $assemble
+            fn assemble(&self, from: &mut Computed) -> Option<$result<T>> {
+                from.$list.next().map($result::new)
             }
         }
     };
 }
 
-outputs!([T: Plain] Fhe<T> => Ciphertext<T>,
-    |self, to| to.plain.push(self.radix.clone()),
-    |from| from.plain.next().map(Ciphertext::new));
-outputs!([T: Plain] Compress<T> => Ciphertext<T>,
-    |self, to| to.compressed.push(self.0.radix.clone()),
-    |from| from.compressed.next().map(Ciphertext::new));
-outputs!([T: Plain] Squash<T> => Squashed<T>,
-    |self, to| to.squashed.push(self.0.radix.clone()),
-    |from| from.squashed.next().map(Squashed::new));
-outputs!([O: Outputs + ?Sized] &O => O::Ciphertexts,
-    |self, to| O::list(self, to),
-    |from| O::assemble(self, from));
-outputs!([O: Outputs] [O] => Vec<O::Ciphertexts>,
-    |self, to| self.iter().for_each(|output| output.list(to)),
-    |from| self.iter().map(|output| output.assemble(from)).collect());
-outputs!([O: Outputs] Vec<O> => Vec<O::Ciphertexts>,
-    |self, to| self[..].list(to),
-    |from| self[..].assemble(from));
-outputs!([O: Outputs, const N: usize] [O; N] => [O::Ciphertexts; N],
-    |self, to| self[..].list(to),
-    |from| self[..].assemble(from)?.try_into().ok());
-
-macro_rules! tuples {
-    ($([$($part:ident $index:tt)+])+) => {$(
-        outputs!([$($part: Outputs),+] ($($part,)+) => ($($part::Ciphertexts,)+),
-            |self, to| { $(self.$index.list(to);)+ },
-            |from| Some(($(self.$index.assemble(from)?,)+)));
-    )+};
-}
-tuples! {
-    [A 0] [A 0 B 1] [A 0 B 1 C 2] [A 0 B 1 C 2 D 3] [A 0 B 1 C 2 D 3 E 4] [A 0 B 1 C 2 D 3 E 4 F 5]
-    [A 0 B 1 C 2 D 3 E 4 F 5 G 6] [A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7]
-}
+single!(Fhe => Ciphertext, plain, radix);
+single!(Compress => Ciphertext, compressed, 0 radix);
+single!(Squash => Squashed, squashed, 0 radix);
+shapes!(<> Wanted, Computed);

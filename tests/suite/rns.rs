@@ -4,7 +4,7 @@ use lockstep_fhe::Device;
 use lockstep_fhe::rns::{Poly, Ring};
 use lockstep_fhe::unstable::{BigInt, RnsSample, backend};
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::rns::{Modulus, Transform, is_prime};
+use lockstep_reference::rns::{Modulus, Transform, is_prime, ring_primes};
 
 use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
 
@@ -93,7 +93,7 @@ fn every_vector_level_gives_the_same_bytes_at_every_size() {
 /// Tensor cores take sources and targets four at a time, and estimate a quotient that grows with the sources.
 #[test]
 fn conversions_of_every_length_have_the_same_bytes() {
-    let primes = |bits: u32| (1..1 << (bits - 11)).rev().map(|k| k << 11 | 1).filter(|&q| is_prime(q));
+    let primes = |bits: u32| ring_primes(SIZE, 0..1 << bits).rev();
     let primes: Vec<u64> = [14, 32, 33, 50]
         .into_iter()
         .flat_map(|bits| primes(bits).take(1))
@@ -131,6 +131,7 @@ fn doubles_of_any_size_and_sign_reduce_rightly() {
 fn primes_are_told_from_strong_pseudoprimes() {
     assert!((0..5000).all(|n| is_prime(n) == (n > 1 && (2..n).all(|d| n % d != 0))));
     assert!(is_prime((1 << 61) - 1) && !is_prime(3_215_031_751) && !is_prime(341_550_071_728_321));
+    assert!(ring_primes(SIZE, 12_289..59_393).eq([12_289, 18_433, 40_961]));
 }
 
 fn bad_rings_and_jobs_are_refused(device: &Device) {

@@ -8,6 +8,7 @@
 mod modulus;
 
 use std::any::Any;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -199,6 +200,13 @@ pub fn reversed(index: usize, size: usize) -> usize {
 #[inline(always)]
 pub fn galois_source(index: usize, galois: u32, size: usize) -> usize {
     reversed(((2 * reversed(index, size) + 1).wrapping_mul(galois as usize) / 2) & (size - 1), size)
+}
+
+/// The primes in a range that suit a ring, being 1 modulo twice its size, smallest first.
+pub fn ring_primes(size: usize, range: Range<u64>) -> impl DoubleEndedIterator<Item = u64> {
+    let step = 2 * size as u64;
+    let [first, end] = [range.start, range.end].map(|bound| bound.saturating_sub(1).div_ceil(step));
+    (first..end).map(move |k| k * step + 1).filter(|&q| is_prime(q))
 }
 
 /// Checks a ring's size and primes, and gives their moduli.
