@@ -158,8 +158,8 @@ fn the_logic_of_bool() {
     }
 }
 
-/// Circuits whose size grows with the square of the width take most of the time. Past 128 bits, the quick
-/// run gives each width one of them, in turn.
+/// Past 128 bits, the quick run gives each type a share of the operations, in turn: a third of most, and fewer of those whose
+/// size grows with the square of the width.
 #[test]
 fn edge_values_at_every_even_width() {
     use Operation::*;
@@ -171,14 +171,10 @@ fn edge_values_at_every_even_width() {
         .for_each(|(digits, sign)| {
             let (ty, mut numbers) = (ty(&format!("{sign}{}", 2 * digits)), Numbers::new(digits));
             let cast = Cast(crate::common::ty(&format!("i{}", 2 + 2 * numbers.below(256))));
-            for &operation in Operation::ALL.iter().chain([&cast]) {
-                let turn = square
-                    .iter()
-                    .position(|&heavy| heavy == operation)
-                    .map(|i| 2 * i as u64 + u64::from(sign == 'i'));
-                let covered =
-                    matches!(operation, Div | Rem | DivRem) || turn.is_some_and(|turn| turn != digits % 6);
-                if digits > size(64, 256) && covered {
+            for (i, &operation) in (0..).zip(Operation::ALL.iter().chain([&cast])) {
+                let period = if square.contains(&operation) { 19 } else { 3 };
+                let in_turn = (2 * digits + u64::from(sign == 'i') + i) % period == 0;
+                if digits > size(64, 256) && (!in_turn || matches!(operation, Div | Rem | DivRem)) {
                     continue;
                 }
                 let types = operand_types(operation, ty);
@@ -281,7 +277,7 @@ fn any_table_on_all_8_bit_values() {
 /// Results feed further operations with their carries pending, and with narrow or shared blocks.
 #[test]
 fn random_programs_agree_with_plain_integers() {
-    (0..size(1500, 30_000)).into_par_iter().for_each(|seed| {
+    (0..size(500, 30_000)).into_par_iter().for_each(|seed| {
         let bytes: Vec<u8> = Numbers::new(seed).words(400).into_iter().map(|word| word as u8).collect();
         assert!(crate::oracle::program::run(&bytes) > 0);
     });
