@@ -3,8 +3,9 @@
 use lockstep_fhe::Device;
 use lockstep_fhe::rns::{Poly, Ring};
 use lockstep_fhe::unstable::{BigInt, RnsSample, backend};
+use lockstep_reference::Backend;
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::rns::{Modulus, Transform, is_prime, ring_primes};
+use lockstep_reference::rns::{Dot, MAX_TERMS, Modulus, Transform, is_prime, ring_primes};
 
 use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
 
@@ -86,6 +87,31 @@ fn every_vector_level_gives_the_same_bytes_at_every_size() {
         let expected = sample.run(&**backend(&CPU)).unwrap();
         for level in Level::available() {
             assert!(sample.run(&Cpu::with(level, 3).unwrap()).unwrap() == expected, "{level}, size {size}");
+        }
+    }
+}
+
+/// Every term is the same product, so that a lazy sum only ever grows.
+#[test]
+fn sums_of_every_length_equal_their_oracle() {
+    let cpus = Level::available().into_iter().map(|level| Cpu::with(level, 1).unwrap()).collect::<Vec<_>>();
+    let opencl = &**backend(&OPENCL);
+    for q in [14, 32, 50, 51, 61].map(|bits| ring_primes(SIZE, 0..1 << bits).next_back().unwrap()) {
+        let edge = |word: u64| [0, 1, q / 2, q - 1].get((word >> 61) as usize).copied().unwrap_or(word % q);
+        let words: Vec<_> = Numbers::new(q).words(2 * SIZE).into_iter().map(edge).collect();
+        let job =
+            |to: u32| Dot { from: [0, 1, 0], steps: [0; 2], terms: to + 1, to, prime: 0, factor: q - 1 };
+        let jobs: Vec<_> = (0..MAX_TERMS as u32).map(job).collect();
+        let sum = |terms: u32, i: usize| residue((BigInt::from(words[SIZE + i]) * terms - 1) * words[i], q);
+        let expected: Vec<_> = jobs.iter().flat_map(|job| (0..SIZE).map(|i| sum(job.terms, i))).collect();
+        for (index, backend) in cpus.iter().map(|cpu| cpu as &dyn Backend).chain([opencl]).enumerate() {
+            let ring = backend.load_ring(SIZE, &[q]).unwrap();
+            let [mut from, mut to] = [2, MAX_TERMS].map(|rows| backend.alloc(rows, 2 * SIZE).unwrap());
+            let mut found = vec![0u64; expected.len()];
+            backend.write(&mut from, 0, bytemuck::cast_slice(&words)).unwrap();
+            backend.dot(&ring, [&from; 3], &jobs, &mut to).unwrap();
+            backend.read(&to, 0, bytemuck::cast_slice_mut(&mut found)).unwrap();
+            assert!(found == expected, "backend {index}, prime {q}");
         }
     }
 }

@@ -75,11 +75,25 @@ impl<S: Lanes<L>, const L: usize> Halves<S, L> {
         s.add_u64s(s.sub_u64s(high, s.mul_halves(times, self.q_high)), carry)
     }
 
+    /// The high half, which makes up for the sign of the low one.
+    #[inline(always)]
+    fn high(self, x: S::u64s) -> S::u64s {
+        self.s.high_halves(self.s.add_u64s(x, self.s.splat_u64s(1 << 31)))
+    }
+
+    /// `x * y / 2^64`, under `q` in magnitude, for two residues.
+    #[inline(always)]
+    pub fn montgomery(self, x: S::u64s, y: S::u64s) -> S::u64s {
+        let (s, x_high, y_high) = (self.s, self.high(x), self.high(y));
+        let middle = s.add_u64s(s.mul_halves(x, y_high), s.mul_halves(x_high, y));
+        self.reduce(self.reduce(s.mul_halves(x, y), middle), s.mul_halves(x_high, y_high))
+    }
+
     /// `x * w`, under `q` in magnitude.
     #[inline(always)]
     pub fn mul(self, x: S::u64s, w: [S::u64s; 4]) -> S::u64s {
         let s = self.s;
-        let x_high = s.high_halves(s.add_u64s(x, s.splat_u64s(1 << 31)));
+        let x_high = self.high(x);
         let low = s.add_u64s(s.mul_halves(x, w[0]), s.mul_halves(x_high, w[1]));
         self.reduce(low, s.add_u64s(s.mul_halves(x, w[2]), s.mul_halves(x_high, w[3])))
     }

@@ -6,6 +6,8 @@ mod classic;
 mod combine;
 mod complex;
 mod conversion;
+mod dot;
+mod doubles;
 mod fft;
 mod fft128;
 mod fourier;

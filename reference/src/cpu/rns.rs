@@ -4,23 +4,24 @@ use bytemuck::{cast, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::conversion::{self, Convert, PIECE};
+use super::dot::Sum;
 use super::halves::{self, Halves};
 use super::ntt::Ntt;
-use super::simd::{Kernel, Lanes, Prefetch, unroll};
+use super::simd::{Kernel, Lanes, unroll};
 use super::{Cpu, words, words_mut};
 use crate::rns::{Conversion, DeviceRing, Dot, Linear, Modulus, Rns, Transform, check_ring, galois_source};
 use crate::{Result, Rows};
 
 /// The limbs of a buffer.
 #[derive(Clone, Copy)]
-struct Limbs<'a>(&'a [u64], usize);
+pub(super) struct Limbs<'a>(&'a [u64], usize);
 
 impl<'a> Limbs<'a> {
     fn of(rows: &'a Rows) -> Result<Self> {
         Ok(Self(cast_slice(words(rows)?), rows.width() / 2))
     }
 
-    fn row(self, row: usize) -> &'a [u64] {
+    pub fn row(self, row: usize) -> &'a [u64] {
         &self.0[row * self.1..][..self.1]
     }
 }
@@ -96,32 +97,6 @@ impl Kernel for Combination<'_> {
             });
             *to = cast(a.canonical(sum));
         }
-    }
-}
-
-/// The key is too large for the cache, so each term's piece is asked for while the one before it is multiplied.
-fn dot(m: Modulus, from: [Limbs<'_>; 3], job: &Dot, to: &mut [u64]) {
-    let piece = |side: usize, k: u32, start: usize| {
-        let start = start + (k / job.terms) as usize * PIECE;
-        from[side].row(job.row(side, k % job.terms)).get(start..start + PIECE).unwrap_or(&[])
-    };
-    for (start, to) in (0..).step_by(PIECE).zip(to.chunks_mut(PIECE)) {
-        let mut sums = [0u128; PIECE];
-        if job.factor != 0 {
-            let words = &from[2].row(job.from[2] as usize)[start..];
-            sums.iter_mut()
-                .zip(words)
-                .for_each(|(sum, &word)| *sum = u128::from(word) * u128::from(job.factor));
-        }
-        for k in 0..job.terms {
-            let [a, b] = [0, 1].map(|side| piece(side, k, start).as_chunks::<8>().0);
-            let mut ahead = [0, 1].map(|side| Prefetch::new(piece(side, k + 1, start)));
-            for ((sums, a), b) in sums.as_chunks_mut::<8>().0.iter_mut().zip(a).zip(b) {
-                unroll!(i in 8 => { sums[i] = sums[i].wrapping_add(u128::from(a[i]) * u128::from(b[i])) });
-                ahead.iter_mut().for_each(|ahead| ahead.advance(1));
-            }
-        }
-        to.iter_mut().zip(sums).for_each(|(to, sum)| *to = m.reduce_wide(sum));
     }
 }
 
@@ -207,7 +182,7 @@ impl Rns for Cpu {
             jobs,
             |job| (job.to, job.prime),
             to,
-            |job, limb| dot(ring.moduli()[job.prime as usize], from, job, limb),
+            |job, to| self.level.run(Sum { m: ring.moduli()[job.prime as usize], from, job, to }),
         )
     }
 

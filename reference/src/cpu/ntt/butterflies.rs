@@ -2,11 +2,9 @@
 
 use bytemuck::{Pod, cast};
 
+use crate::cpu::doubles::Doubles;
 use crate::cpu::halves::Halves;
 use crate::cpu::simd::Lanes;
-
-/// Doubles of this size have no fraction.
-const WHOLE: f64 = 1.5 * (1u64 << 52) as f64;
 
 /// Butterflies on `L` words at a time.
 pub(super) trait Arithmetic<const L: usize>: Copy {
@@ -76,30 +74,7 @@ impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Halves<S, L> {
     }
 }
 
-/// Values are whole doubles under `4q` in magnitude, and twiddles under `q / 2`.
-#[derive(Clone, Copy)]
-pub(super) struct Doubles<S: pulp::Simd> {
-    pub s: S,
-    pub q: S::f64s,
-    pub reciprocal: S::f64s,
-}
-
-impl<S: pulp::Simd> Doubles<S> {
-    /// `x` less the multiple of `q` that is nearest, or nearly so. That is exact.
-    #[inline(always)]
-    fn reduce(self, x: S::f64s) -> S::f64s {
-        let (s, whole) = (self.s, self.s.splat_f64s(WHOLE));
-        s.negate_mul_add_f64s(s.sub_f64s(s.mul_add_f64s(x, self.reciprocal, whole), whole), self.q, x)
-    }
-
-    /// `x * w`, under `q` in magnitude.
-    #[inline(always)]
-    fn mul(self, x: S::f64s, w: S::f64s) -> S::f64s {
-        let [high, low] = crate::f128::lanes::two_product(self.s, x, w);
-        self.s.add_f64s(self.reduce(high), low)
-    }
-}
-
+/// Values are under `4q` in magnitude, and twiddles under `q / 2`.
 impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Doubles<S> {
     type Vector = S::f64s;
     type Twiddles = S::f64s;
@@ -117,19 +92,15 @@ impl<S: Lanes<L>, const L: usize> Arithmetic<L> for Doubles<S> {
 
     #[inline(always)]
     fn enter(self, x: S::f64s) -> S::f64s {
-        let whole = self.s.splat_f64s(WHOLE);
-        self.s.sub_f64s(self.s.or_f64s(x, whole), whole)
+        self.of_word(cast(x))
     }
 
     #[inline(always)]
     fn leave(self, x: S::f64s, factor: Option<S::f64s>) -> S::f64s {
-        let (s, whole) = (self.s, self.s.splat_f64s(WHOLE));
-        let x = match factor {
+        cast(self.canonical(match factor {
             Some(factor) => self.mul(x, factor),
             None => self.reduce(x),
-        };
-        let x = s.select_f64s(s.less_than_f64s(x, s.splat_f64s(0.0)), s.add_f64s(x, self.q), x);
-        s.xor_f64s(s.add_f64s(x, whole), whole)
+        }))
     }
 
     #[inline(always)]

@@ -8,16 +8,14 @@ mod butterflies;
 mod ifma;
 
 use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
-use butterflies::{Arithmetic, Doubles};
+use butterflies::Arithmetic;
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::doubles::{Doubles, SMALL_BITS};
 use super::fft::descendant;
 use super::halves::{self, Halves};
 use super::simd::{Kernel, Lanes, Level, unroll};
 use crate::rns::{Modulus, twiddles};
-
-/// Bits in the largest prime whose lazy values, under `4q`, fit 52 bits.
-const SMALL_BITS: u32 = 50;
 
 /// One direction of one transform. It takes `U` sets of vectors side by side, which hide each other's latency.
 #[derive(Clone, Copy)]
@@ -217,11 +215,7 @@ impl<const FORWARD: bool> Call<'_, FORWARD> {
     fn walk<S: Lanes<L>, const L: usize, const U: usize>(self, s: S) {
         let (modulus, table) = (self.0.modulus, &self.0.tables[usize::from(!FORWARD)][..]);
         if modulus.q >> SMALL_BITS == 0 {
-            let arithmetic = Doubles {
-                s,
-                q: s.splat_f64s(modulus.q as f64),
-                reciprocal: s.splat_f64s(1.0 / modulus.q as f64),
-            };
+            let arithmetic = Doubles::new(s, modulus.q);
             Walk::<_, L, U, FORWARD> { arithmetic, table: cast_slice(table) }.run(cast_slice_mut(self.1));
         } else {
             Walk::<_, L, U, FORWARD> { arithmetic: Halves::new(s, modulus.q), table: cast_slice(table) }
