@@ -121,6 +121,7 @@ fn ten_times_the_transfers_take_about_ten_times_as_long() {
         println!("{count} transfers: {seconds:.3} s, {cost:?}");
         seconds
     };
-    let (_, short, long) = (time(1), time(fewer), time(10 * fewer));
+    // The first run is wide enough to build every kernel, which would otherwise flatter the ratio.
+    let (_, short, long) = (time(1 + fewer / 10), time(fewer), time(10 * fewer));
     assert!(long < most_ratio * short);
 }
