@@ -4,48 +4,41 @@
 // Work-groups that make one step's bundles.
 #define MAKERS (2 * POINTS / BUNDLE_ITEMS)
 
-// Root number k modulo 2N, from a table of the first ROOTS: all of them, or the half of which the rest are the negations.
-// Neighbouring points need roots that are an eighth of the table apart, so it keeps those side by side.
+// Root number k modulo 2N, from a table of the first N, of which the rest are the negations. Neighbouring points need roots
+// that are an eighth of the table apart, so it keeps those side by side.
 INLINE double2 root(local const double2 *roots, uint k) {
-  const uint sign = ROOTS == N ? k / N << 31 : 0;
-  return as_double2(as_uint4(roots[k % (ROOTS / 8) * 8 + k / (ROOTS / 8) % 8]) ^ (uint4)(0, sign, 0, sign));
+  const uint sign = k / N << 31;
+  return as_double2(as_uint4(roots[k % (N / 8) * 8 + k / (N / 8) % 8]) ^ (uint4)(0, sign, 0, sign));
 }
 
-// A work-item keeps one point of one row of a step's key in registers, and walks over some ciphertexts. `from` has their mask
-// words for the step, `width` apart. `room` has ROOTS cells, and one for each of them.
-INLINE void make_bundles(global const uint *restrict from, uint width, uint walk, global const double2 *restrict key,
-                         global const double2 *restrict roots, global double2 *bundles, uint maker, local double2 *room) {
-  const uint index = maker * BUNDLE_ITEMS + get_local_id(0), point = index % POINTS;
+// A work-item keeps one point of one row of a step's key in registers, and walks over at most WALK ciphertexts. The first
+// dimension counts steps and their makers, and the second the walks.
+kernel ITEMS_IN_GROUP(BUNDLE_ITEMS)
+void bundle(global const uint *restrict from, global const double2 *restrict key, global const double2 *restrict all_roots,
+            global double2 *restrict bundles, uint dimension, uint first, uint count, uint first_step) {
+  local double2 roots[N];
+  local uint4 masks[WALK];
+  const uint own_step = get_group_id(0) / MAKERS, step = first_step + own_step;
+  const uint begin = count * get_group_id(1) / get_num_groups(1), walk = count * (get_group_id(1) + 1) / get_num_groups(1) - begin;
+  const uint index = get_global_id(0) % (2 * POINTS), point = index % POINTS;
   const uint at = index / POINTS * 2 * POINTS + place(point), own_exponent = exponent(point);
+  from += (size_t)(first + begin) * (dimension + 1), key += step * SUBSETS * 4 * POINTS + at;
+  bundles += ((size_t)own_step * count + begin) * 4 * POINTS + at;
+
   double2 entries[SUBSETS][2];
   UNROLL for (int subset = 0; subset < SUBSETS; subset++)
-    UNROLL for (int p = 0; p < 2; p++) entries[subset][p] = key[at + (subset * 4 + p) * POINTS];
-
-  local uint4 *masks = (local uint4 *)(room + ROOTS);
-  UNROLL for (int i = 0; i < ROOTS; i += BUNDLE_ITEMS) room[i + get_local_id(0)] = roots[i + get_local_id(0)];
-  for (uint c = get_local_id(0); c < walk; c += BUNDLE_ITEMS) masks[c] = vload4(0, from + c * width);
+    UNROLL for (int p = 0; p < 2; p++) entries[subset][p] = key[(subset * 4 + p) * POINTS];
+  UNROLL for (int i = 0; i < N; i += BUNDLE_ITEMS) roots[i + get_local_id(0)] = all_roots[i + get_local_id(0)];
+  for (uint c = get_local_id(0); c < walk; c += BUNDLE_ITEMS) masks[c] = vload4(step, from + c * (dimension + 1));
   SYNC();
 
-  bundles += at;
   for (uint c = 0; c < walk; c++, bundles += 4 * POINTS) {
     const uint4 mask = masks[c];
     double2 sums[2] = {entries[0][0], entries[0][1]};
     UNROLL for (int subset = 1; subset < SUBSETS; subset++) {
-      const double2 w = root(room, subset_power(mask, subset) * own_exponent);
+      const double2 w = root(roots, subset_power(mask, subset) * own_exponent);
       UNROLL for (int p = 0; p < 2; p++) sums[p] = mul_add(w, entries[subset][p], sums[p]);
     }
     UNROLL for (int p = 0; p < 2; p++) bundles[p * POINTS] = sums[p];
   }
-}
-
-// The first dimension counts steps and their makers; groups along the second take at most WALK ciphertexts each.
-kernel ITEMS_IN_GROUP(BUNDLE_ITEMS)
-void bundle(global const uint *restrict from, global const double2 *restrict key, global const double2 *restrict roots,
-            global double2 *restrict bundles, uint dimension, uint first, uint count, uint first_step) {
-  local double2 room[ROOTS + WALK];
-  const uint own_step = get_group_id(0) / MAKERS, step = first_step + own_step;
-  const uint begin = count * get_group_id(1) / get_num_groups(1), end = count * (get_group_id(1) + 1) / get_num_groups(1);
-  make_bundles(from + (size_t)(first + begin) * (dimension + 1) + step * GROUP, dimension + 1, end - begin,
-               key + step * SUBSETS * 4 * POINTS, roots, bundles + ((size_t)own_step * count + begin) * 4 * POINTS,
-               get_group_id(0) % MAKERS, room);
 }

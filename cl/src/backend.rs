@@ -21,7 +21,8 @@ pub struct Options {
     pub portable: bool,
     /// Whether to transform small primes in doubles, in place of what suits the device.
     pub doubles: Option<bool>,
-    /// The most memory that multi-bit bundles may take. They never take over an eighth of the device's.
+    /// The most memory that multi-bit bundles may take. They never take over an eighth of the device's. Hopper's
+    /// fit its cache, and ignore this.
     pub bundle_bytes: u64,
     /// Where compiled programs are kept.
     pub cache: Option<PathBuf>,

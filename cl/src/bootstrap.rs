@@ -9,18 +9,18 @@ use lockstep_reference::{Fault, Result};
 use ocl::core::{ArgVal, Double16};
 
 use crate::backend::Options;
+use crate::hopper;
 use crate::programs::{Program, Variant};
 use crate::queue::{Buffer, Queue, Scratch, Table, arguments};
+use crate::tuning::Target;
 
 /// Work-items in a group of the bundle kernel, and of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
 /// The most ciphertexts that a work-item of the bundle kernel walks over.
 pub(crate) const WALK: usize = 200;
-/// The most chains that run beside the making of their bundles. Their masks must fit the local memory that a chain has.
-const OVERLAPPED: usize = 128;
 /// Words in a GGSW ciphertext's spectra.
-const ENTRY: usize = 2 * GGSW;
-/// Polynomials that are transformed and uploaded at a time, which bounds the host's memory.
+pub(crate) const ENTRY: usize = 2 * GGSW;
+/// Polynomials that are transformed and uploaded at a time, which bounds the host's memory. They are whole multi-bit steps.
 const UPLOAD: usize = 512;
 
 /// Puts the bootstrap key on the device, as spectra.
@@ -30,7 +30,12 @@ pub(crate) fn upload(queue: &mut Queue, host: &Cpu, key: &HostKey) -> Result<Buf
     let mut part = vec![[0.0; 2]; UPLOAD.min(polynomials) * POINTS];
     for first in (0..polynomials).step_by(UPLOAD) {
         let part = &mut part[..UPLOAD.min(polynomials - first) * POINTS];
-        host.key_spectra(key, first, |point| point % 4 * (POINTS / 4) + point / 4, part)?;
+        if queue.tuning.target == Target::Hopper && key.shape().kind == Kind::MultiBit {
+            host.key_spectra(key, first, |point| point, part)?;
+            hopper::into_fragments(part);
+        } else {
+            host.key_spectra(key, first, |point| point % 4 * (POINTS / 4) + point / 4, part)?;
+        }
         queue.write(&spectra, first * 2 * N, part)?;
     }
     Ok(spectra)
@@ -51,24 +56,30 @@ impl Batch<'_> {
     /// # Safety
     /// The key must have this shape, and the buffers `count` ciphertexts and lookups and every row named.
     pub unsafe fn launch(&self, queue: &mut Queue, count: usize, options: &Options) -> Result<()> {
-        let units = queue.device.units;
-        let wave = units * if self.shape.kind == Kind::Classic { 12 } else { 6 };
+        let (units, kind) = (queue.device.units, self.shape.kind);
+        let is_hopper = queue.tuning.target == Target::Hopper;
+        if is_hopper && kind == Kind::MultiBit {
+            // SAFETY: the caller vouches for the batch.
+            return unsafe { hopper::multi_bit(queue, self, count, options.variant) };
+        }
+        let wave = units * if kind == Kind::Classic { 12 } else { 6 };
         for first in (0..count).step_by(wave) {
             let wave = first..count.min(first + wave);
-            let by_size = if wave.len() <= 2 * units { Variant::Latency } else { Variant::Throughput };
-            let variant = options.variant.unwrap_or(by_size);
+            // A staged rotation fills a compute unit's local memory.
+            let is_narrow = wave.len() <= units * if is_hopper { 1 } else { 2 };
+            let variant =
+                options.variant.unwrap_or(if is_narrow { Variant::Latency } else { Variant::Throughput });
+            let (program, items) = match variant {
+                Variant::Latency if is_hopper => (Program::Staged(kind, variant), ITEMS + hopper::WARP),
+                _ => (Program::Rotation(kind, variant), ITEMS),
+            };
             // SAFETY: the wave is a part of the batch, for which the caller vouches.
             unsafe {
-                match self.shape.kind {
-                    Kind::Classic => self.rotate(
-                        queue,
-                        (Program::Rotation(Kind::Classic, variant), "classic"),
-                        &wave,
-                        wave.len(),
-                        self.key,
-                        &[],
-                    ),
-                    Kind::MultiBit => self.multi_bit(queue, variant, &wave, options.bundle_bytes),
+                match kind {
+                    Kind::Classic => {
+                        self.rotate(queue, (program, "classic"), first, [wave.len(), items], self.key, &[])
+                    }
+                    Kind::MultiBit => self.multi_bit(queue, program, &wave, options.bundle_bytes),
                 }
             }?;
         }
@@ -79,7 +90,7 @@ impl Batch<'_> {
     unsafe fn multi_bit(
         &self,
         queue: &mut Queue,
-        variant: Variant,
+        program: Program,
         wave: &Range<usize>,
         budget: u64,
     ) -> Result<()> {
@@ -95,20 +106,7 @@ impl Batch<'_> {
             }
         };
         let (steps, makers) = (total.div_ceil(total.div_ceil(steps)), 2 * POINTS / ITEMS);
-        // Past three quarters of the compute units, the chains leave the makers too little.
-        if queue.tuning.overlap
-            && variant == Variant::Latency
-            && steps == total
-            && count <= OVERLAPPED.min(device.units * 3 / 4)
-        {
-            let (chains, kernel) = (count as u32, (Program::Overlapped, "multi_bit_overlapped"));
-            let roots = queue.table(Table::Roots(N))?;
-            queue.clear(&states, total)?;
-            let more = [ArgVal::scalar(&chains), self.key.argument(), roots.argument(), states.argument()];
-            // SAFETY: `bundles` has every entry of the wave, and `states` has room for a count at each step.
-            return unsafe { self.rotate(queue, kernel, wave, count + total * makers, &bundles, &more) };
-        }
-        let roots = queue.table(Table::Roots(queue.tuning.target.roots()))?;
+        let roots = queue.table(Table::HalfRoots)?;
         for first_step in (0..total).step_by(steps) {
             let steps = steps.min(total - first_step);
             let sizes = [self.shape.dimension, wave.start, count, first_step, steps].map(|size| size as u32);
@@ -118,37 +116,33 @@ impl Batch<'_> {
             // SAFETY: `bundles` has `steps` entries and `states` an accumulator for each of the wave.
             unsafe {
                 queue.launch((Program::Bundle, "bundle"), groups, ITEMS, &arguments)?;
-                self.rotate(
-                    queue,
-                    (Program::Rotation(Kind::MultiBit, variant), "multi_bit"),
-                    wave,
-                    count,
-                    &bundles,
-                    &more,
-                )?;
+                self.rotate(queue, (program, "multi_bit"), wave.start, [count, ITEMS], &bundles, &more)?;
             }
         }
         Ok(())
     }
 
-    /// Launches a blind rotation through `entries`. `more` are the arguments that only its kernel has.
-    unsafe fn rotate(
+    /// Launches blind rotations through `entries`, from ciphertext `first` on. `more` are the arguments that only this kernel has.
+    ///
+    /// # Safety
+    /// The batch must have every ciphertext that the grid takes, and the rest must be what the kernel needs for them.
+    pub unsafe fn rotate(
         &self,
         queue: &mut Queue,
         kernel: (Program, &'static str),
-        wave: &Range<usize>,
-        groups: usize,
+        first: usize,
+        [groups, items]: [usize; 2],
         entries: &Buffer,
         more: &[ArgVal<'_>],
     ) -> Result<()> {
         let nodes = queue.table(Table::Nodes)?;
         let first_pass = Double16::from(std::array::from_fn(|i| twiddle((i & !1).max(1))[i % 2]));
-        let sizes = [self.shape.dimension, wave.start].map(|size| size as u32);
+        let sizes = [self.shape.dimension, first].map(|size| size as u32);
         let mut arguments =
             [self.from, self.lookups, self.to, entries, &nodes].map(Buffer::argument).to_vec();
         arguments.extend([ArgVal::vector(&first_pass), ArgVal::scalar(&sizes[0]), ArgVal::scalar(&sizes[1])]);
         arguments.extend_from_slice(more);
         // SAFETY: a group touches only its own ciphertext, lookup and row, and the entries.
-        unsafe { queue.launch(kernel, [groups, 1], ITEMS, &arguments) }
+        unsafe { queue.launch(kernel, [groups, 1], items, &arguments) }
     }
 }

@@ -10,6 +10,7 @@ mod conversion;
 mod devices;
 mod driver;
 mod fourier;
+mod hopper;
 mod keyswitch;
 mod programs;
 mod queue;

@@ -6,12 +6,12 @@ use lockstep_reference::squash::{DROPPED, LOG_DELTA, PARTS, decomposition};
 use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
 
 use crate::tuning::Target;
-use crate::{bootstrap, conversion, keyswitch, rns, squash};
+use crate::{bootstrap, conversion, hopper, keyswitch, rns, squash};
 
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variant {
-    /// For one or two ciphertexts on each compute unit: it reads the key early, into more registers.
+    /// For few ciphertexts: it reads the key early, into more registers or, on Hopper, into local memory.
     /// GPUs other than NVIDIA's build the other variant in its place.
     Latency,
     /// For more: it takes fewer registers, so that work-groups hide each other's waits.
@@ -34,8 +34,9 @@ pub(crate) enum Program {
     Keyswitch(Kind),
     TensorKeyswitch(Kind),
     Bundle,
-    Overlapped,
     Rotation(Kind, Variant),
+    /// Hopper's rotations, whose key entries are staged in local memory.
+    Staged(Kind, Variant),
     Fourier,
     Squash(Kind, Variant),
     /// For limbs whose size has this logarithm, and with or without transforms in doubles.
@@ -55,12 +56,27 @@ impl Program {
             Self::Combine => sources!("combine"),
             Self::Keyswitch(_) => sources!("keyswitch"),
             Self::TensorKeyswitch(_) => sources!("keyswitch", "keyswitch_nvidia"),
-            Self::Overlapped => {
-                sources!("complex", "accumulator", "fft", "bundle", "multi_bit", "multi_bit_nvidia")
-            }
             Self::Bundle => sources!("complex", "accumulator", "bundle"),
-            Self::Rotation(Kind::Classic, _) => sources!("complex", "accumulator", "fft", "classic"),
-            Self::Rotation(Kind::MultiBit, _) => sources!("complex", "accumulator", "fft", "multi_bit"),
+            Self::Rotation(Kind::Classic, _) => {
+                sources!("complex", "accumulator", "fft", "product", "classic")
+            }
+            Self::Rotation(Kind::MultiBit, _) => {
+                sources!("complex", "accumulator", "fft", "product", "chain", "multi_bit")
+            }
+            Self::Staged(Kind::Classic, _) => {
+                sources!("complex", "accumulator", "fft", "product_hopper", "classic")
+            }
+            Self::Staged(Kind::MultiBit, _) => {
+                sources!(
+                    "complex",
+                    "accumulator",
+                    "fft",
+                    "product_hopper",
+                    "chain",
+                    "bundle_hopper",
+                    "multi_bit_hopper"
+                )
+            }
             Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
             Self::TensorConvert => sources!("modulus", "conversion_nvidia"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
@@ -96,9 +112,6 @@ impl Program {
                     ("WALK", bootstrap::WALK),
                 ]
             }
-            Self::Overlapped => {
-                [Self::Bundle.sizes(), Self::Rotation(Kind::MultiBit, Variant::Latency).sizes()].concat()
-            }
             Self::Rns(log_size, doubles) => vec![
                 ("DOUBLE_BITS", if doubles { rns::DOUBLE_BITS as usize } else { 0 }),
                 ("LOG_SIZE", log_size as usize),
@@ -121,7 +134,17 @@ impl Program {
             Self::Rotation(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),
                 ("MAX_DIMENSION", MAX_DIMENSION),
+                ("STAGED", 0),
+                ("TEAM", bootstrap::ITEMS / 2),
                 ("EARLY_QUADS", early_quads(kind, variant)),
+            ],
+            Self::Staged(kind, variant) => vec![
+                ("DIGIT_BITS", kind.digit_bits() as usize),
+                ("MAX_DIMENSION", MAX_DIMENSION),
+                ("STAGED", 1),
+                ("TEAM", hopper::WARP / 2),
+                ("MULTI_BIT", usize::from(kind == Kind::MultiBit)),
+                ("SLOTS", if variant == Variant::Latency { 2 } else { 1 }),
             ],
         }
     }
@@ -130,24 +153,18 @@ impl Program {
         if let (Self::Rotation(kind, Variant::Latency), Target::OtherGpu) = (self, target) {
             return Self::Rotation(kind, Variant::Throughput).options(target);
         }
-        let (nvidia, hopper) = (target.is_nvidia(), target == Target::Hopper);
-        let prefetch = hopper && matches!(self, Self::Overlapped | Self::Rotation(_, Variant::Latency));
-        let shared = [
-            ("N", N),
-            ("GROUP", GROUP),
-            ("LEAN", (!nvidia && self.spills_on_amd()).into()),
-            ("BULK_PREFETCH", prefetch.into()),
-            ("ROOTS", if self == Self::Bundle { target.roots() } else { N }),
-        ];
+        let nvidia = target.is_nvidia();
+        let shared = [("N", N), ("GROUP", GROUP), ("LEAN", (!nvidia && self.spills_on_amd()).into())];
         let sizes = shared.into_iter().chain(self.sizes());
         let mut options: Vec<_> = sizes.map(|(name, value)| format!("-D{name}={value}")).collect();
         // Some drivers print warnings to the standard error of whatever program they are in.
         options.push("-cl-std=CL1.2 -w".into());
         // With 168 registers, three groups of 128 fit a compute unit.
         let registers = match self {
-            Self::Rotation(_, Variant::Latency) | Self::Overlapped => Some(255),
-            Self::Bundle if hopper => Some(255),
-            Self::Rotation(_, Variant::Throughput) | Self::Bundle => Some(168),
+            Self::Rotation(_, variant) | Self::Staged(_, variant) => {
+                Some(if variant == Variant::Latency { 255 } else { 168 })
+            }
+            Self::Bundle => Some(168),
             Self::Squash(_, Variant::Latency) => Some(128),
             _ => None,
         };
@@ -183,11 +200,13 @@ pub fn sources(target: Target) -> Vec<Source> {
     );
     if target.is_nvidia() {
         programs.extend([Kind::Classic, Kind::MultiBit].map(Program::TensorKeyswitch));
-        programs.extend([
-            Program::Squash(Kind::Classic, Variant::Latency),
-            Program::Overlapped,
-            Program::TensorConvert,
-        ]);
+        programs.extend([Program::Squash(Kind::Classic, Variant::Latency), Program::TensorConvert]);
+    }
+    if target == Target::Hopper {
+        programs.push(Program::Staged(Kind::Classic, Variant::Latency));
+        programs.extend(
+            [Variant::Latency, Variant::Throughput].map(|variant| Program::Staged(Kind::MultiBit, variant)),
+        );
     }
     let source = |program: Program| Source {
         name: format!("{program:?}"),

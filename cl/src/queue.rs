@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use lockstep_reference::tfhe::N;
 use lockstep_reference::twiddles::{POINTS, ROOTS, WIDE_NODES, WIDE_ROOTS, twiddle};
 use lockstep_reference::{Fault, Result, foreign};
 use ocl::core::{self, ArgVal, CommandQueue, Context, ContextProperties, Event, Kernel, Mem};
@@ -63,8 +64,10 @@ pub(crate) enum Scratch {
 pub(crate) enum Table {
     /// The twiddles in doubles, by node.
     Nodes,
-    /// So many of the roots in doubles, with those an eighth of the table apart side by side.
-    Roots(usize),
+    /// All the roots in doubles.
+    Roots,
+    /// The first half of them, with those an eighth of it apart side by side.
+    HalfRoots,
     WideNodes,
     WideRoots,
 }
@@ -175,8 +178,9 @@ impl Queue {
         }
         let table = Arc::new(match which {
             Table::Nodes => self.constant(&(0..POINTS).map(|node| twiddle(node.max(1))).collect::<Vec<_>>()),
-            Table::Roots(count) => {
-                self.constant(&(0..count).map(|i| ROOTS[i % 8 * (count / 8) + i / 8]).collect::<Vec<_>>())
+            Table::Roots => self.constant(&ROOTS),
+            Table::HalfRoots => {
+                self.constant(&(0..N).map(|i| ROOTS[i % 8 * (N / 8) + i / 8]).collect::<Vec<_>>())
             }
             Table::WideNodes => self.constant(&WIDE_NODES),
             Table::WideRoots => self.constant(&WIDE_ROOTS),

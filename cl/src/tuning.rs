@@ -1,7 +1,5 @@
 //! Which builds and which paths suit a device. None of them changes a result's bytes.
 
-use lockstep_reference::tfhe::N;
-
 use crate::backend::Options;
 use crate::devices::DeviceInfo;
 
@@ -22,11 +20,6 @@ impl Target {
     pub(crate) fn is_nvidia(self) -> bool {
         matches!(self, Self::Hopper | Self::Nvidia)
     }
-
-    /// The roots that the `bundle` kernel keeps in local memory. Hopper has room for them all.
-    pub(crate) fn roots(self) -> usize {
-        if self == Self::Hopper { 2 * N } else { N }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +27,6 @@ pub(crate) struct Tuning {
     pub target: Target,
     /// Whether the keyswitch and base conversion run on tensor cores.
     pub tensor_cores: bool,
-    /// Whether a narrow multi-bit level makes its bundles beside its chains.
-    pub overlap: bool,
     /// Whether small primes are transformed in doubles.
     pub doubles: bool,
 }
@@ -54,7 +45,6 @@ impl Tuning {
             (None, true) => Target::OtherGpu,
             (None, false) => Target::Cpu,
         };
-        let ampere_or_later = capability.is_some_and(|[major, _]| major >= 8);
-        Self { target, tensor_cores: ampere_or_later, overlap: ampere_or_later, doubles }
+        Self { target, tensor_cores: capability.is_some_and(|[major, _]| major >= 8), doubles }
     }
 }

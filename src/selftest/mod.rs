@@ -128,14 +128,15 @@ pub fn selftest(device: &Device, every_ring: bool, mut report: impl FnMut(Check)
     for params in [Params::CLASSIC, Params::MULTI_BIT] {
         let (real, lanes) = (params.shape(), tested.lanes());
         // Both sides of each size at which a backend changes its kernel, or cuts a batch.
-        let mut batches = [1, 16, 32, (3 * lanes / 4).max(1), lanes, 2 * lanes, 6 * lanes, 12 * lanes]
-            .map(|size| [size, size + 1])
-            .concat();
+        let mut batches =
+            [1, 16, 32, (3 * lanes / 7).max(1), lanes.div_ceil(2), lanes, 2 * lanes, 6 * lanes, 12 * lanes]
+                .map(|size| [size, size + 1])
+                .concat();
         batches.sort_unstable();
         batches.dedup();
         let short = (Shape { dimension: SHORT, ..real }, &batches[..], &variants[..]);
         for (shape, batches, variants) in
-            [short, (real, &[1, lanes.div_ceil(2), 2 * lanes + 1], &variants[..1])]
+            [short, (real, &[1, lanes.div_ceil(3), lanes, 2 * lanes + 1], &variants[..1])]
         {
             let key = Sample::key(shape, 1)?;
             let samples: Vec<_> =
