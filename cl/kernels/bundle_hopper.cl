@@ -1,8 +1,9 @@
 // Bundles on Hopper's tensor cores. At one point, the bundles of a tile of 16 ciphertexts are a real matrix product: their 16 by
 // 32 parts of roots, times the key's 32 by 8. The hardware sums it with one `fma` a term, in order, exactly as `bundle.cl` does.
+// PTX does not promise that order: the known answers and `selftest` check it.
 //
-// A lane's row is a quarter of its number. It has one part of the roots of every other subset, for ciphertexts row and row + 8
-// of a tile, and gets one polynomial of their bundles.
+// A lane has one part of the roots of every other subset, for ciphertexts LANE / 4 and LANE / 4 + 8 of a tile. It gets one
+// polynomial of their bundles.
 
 #define LANE (get_local_id(0) % 32)
 
@@ -26,7 +27,8 @@ INLINE void load_fragments(Fragments *to, global const double2 *restrict key, ui
 
 INLINE double flipped(double x, uint odd) { return as_double(as_ulong(x) ^ (ulong)odd << 63); }
 
-// The product of two imaginary parts is taken from the real sum. Given the sign's bit, the compiler flips it at every use.
+// The product of two imaginary parts is taken from the real sum. The empty statement hides the sign from the compiler,
+// which would otherwise apply it at every use.
 INLINE void sign_fragments(Fragments *key) {
   double sign = flipped(1, LANE & ~(LANE / 4));
   __asm__("" : "+d"(sign));
@@ -34,9 +36,9 @@ INLINE void sign_fragments(Fragments *key) {
 }
 
 INLINE void multiply_doubles(double *sums, const double *a, double2 b) {
-  __asm__("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-          : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-          : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b.x), "d"(b.y));
+  __asm__ volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                   : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+                   : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b.x), "d"(b.y));
 }
 
 // Makes one quad of the bundles of a tile, of which only the first `count` are stored. `roots` has all 2N.
@@ -45,6 +47,7 @@ INLINE void make_tile(const uint4 *halves, const Fragments *key, local const dou
   const uint powers[4][2] = {{halves[0].x, halves[1].x}, {halves[0].y, halves[1].y},
                              {halves[0].z, halves[1].z}, {halves[0].w, halves[1].w}};
   double sums[4][4] = {{0}};
+  SYNC_WARP();
   UNROLL for (int four = 0; four < 4; four++)
     UNROLL for (int point = 0; point < 4; point += 2) {
       double parts[2][4];

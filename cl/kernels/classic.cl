@@ -1,9 +1,11 @@
 // The classic blind rotation: for each bit of the key, acc += key * (X^a * acc - acc).
 
-// The top bits of a torus value as a signed integer, ties to even.
+// The top bits of a torus value as a signed integer, ties to even. Doubles do this in fewer instructions than words. The word
+// becomes the low half of one, with a bias that wraps whatever would round up out of range. A sum takes that off and rounds.
 INLINE double digit(uint word) {
-  const int dropped = 32 - DIGIT_BITS;
-  return (double)((int)(word + (1 << (dropped - 1)) - 1 + (word >> dropped & 1)) >> dropped);
+  const double base = 0x1p20 * (1 << DIGIT_BITS), bias = (1 << (DIGIT_BITS - 1)) + 0.5;
+  const double biased = as_double(as_ulong(base) | (word + (1u << 31) + (1 << (31 - DIGIT_BITS))));
+  return (biased + (0x1p52 - base / 2 - bias)) - (0x1p52 + base / 2);
 }
 
 // Coefficient j of a polynomial, for any j: X^N is -1.
@@ -12,8 +14,8 @@ INLINE uint coefficient(local const uint *polynomial, uint j) {
   return j & N ? -word : word;
 }
 
-// A work-group takes one ciphertext, from number `first` on. A STAGED one has a feeder too, and room for the accumulator's copy,
-// for which the others borrow the cells.
+// A work-group takes one ciphertext, from number `first` on. A STAGED build has a feeder too, and room for the accumulator's
+// copy. Other builds borrow the cells for that.
 kernel ITEMS_IN_GROUP(2 * ITEMS)
 void classic(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
              global const double2 *restrict key, global const double2 *restrict nodes, FirstPass first_pass,

@@ -12,14 +12,16 @@ INLINE double2 from_integer(ulong2 a) {
   return two_sum(upper.x, upper.y + (double)(a.x % (1ul << 42)));
 }
 
+INLINE bool within(int x, int first, int end) { return (uint)(x - first) < (uint)(end - first); }
+
 // A whole double modulo 2^128. The exponent of a NaN or an infinity shifts every bit out.
 INLINE ulong2 wrapped(double whole) {
   const ulong mantissa = as_ulong(whole) % (1ul << 52) | 1ul << 52;
   const int shift = (int)(as_ulong(whole) >> 52 & 0x7ff) - 1075;
-  const ulong2 magnitude = shift <= -64 || shift >= 128 ? (ulong2)(0, 0)
-                           : shift <= 0                 ? (ulong2)(mantissa >> -shift, 0)
-                           : shift < 64                 ? (ulong2)(mantissa << shift, mantissa >> (64 - shift))
-                                                        : (ulong2)(0, mantissa << (shift - 64));
+  // Shifts are modulo 64. Choosing between these two needs no branch.
+  const ulong up = mantissa << shift, down = mantissa >> -shift;
+  const ulong2 magnitude = (ulong2)(within(shift, 0, 64) ? up : within(shift, -63, 0) ? down : 0,
+                                    within(shift, 64, 128) ? up : within(shift, 1, 64) ? down : 0);
   return whole < 0 ? neg128(magnitude) : magnitude;
 }
 

@@ -2,15 +2,16 @@
 // each. The other groups' warps, and `beside` more in each of those, make the bundles a few steps ahead, into a ring that stays
 // in the cache.
 //
-// Work-groups wait for each other, which OpenCL does not promise to allow. NVIDIA's GPUs start one wherever there is room.
+// Work-groups wait for each other, so all must run at once. OpenCL does not promise that, but NVIDIA's GPUs start a group
+// wherever there is room.
 
 // A job is one quad of one step's bundles.
 #define JOBS (POINTS / 4)
 // Whoever has asked this often has waited for seconds. It then faults, so that the host gets an error and not a hang.
 #define PATIENCE (1 << 23)
 
-// A step's finished jobs, and the chains that have copied its bundles. The first step's also counts all the jobs that are taken.
-// Each count has its own line of the cache.
+// `made` counts a step's finished jobs, and `copied` the chains that have its bundles. The first step's `taken` counts the jobs
+// of all steps that have been started. Each count has its own line of the cache.
 typedef struct {
   uint made[32], copied[32], taken[32];
 } Progress;
@@ -68,7 +69,8 @@ INLINE void make_bundles(global const uint4 *restrict all_powers, global const d
   if (finished < steps) announce(progress + finished);
 }
 
-// A copy has ended before it is counted, so the makers may overwrite it with no further fence.
+// `copied` has no release or acquire, which PTX's model asks for and which cost 8%. It relies on the hardware: a copy has ended
+// before it is counted, and a maker's stores cannot start before it has seen the count.
 INLINE void feed_bundles(local Stage *stage, global const double2 *ring, volatile global Progress *progress, uint steps,
                          uint count, uint depth) {
   for (uint step = 0; step < steps; step++) {
@@ -91,6 +93,7 @@ kernel void multi_bit(global const uint *restrict from, global const Lookup *res
   const uint steps = dimension / GROUP, id = get_local_id(0);
   const bool has_chain = get_group_id(0) < count;
   open_stage(&stage);
+  if (SLOTS == 2) beside = 0;
   if (!has_chain || beside) _Pragma("unroll 8") for (uint i = id; i < 2 * N; i += get_local_size(0)) stage.slots[1][i] = roots[i];
   SYNC();
 

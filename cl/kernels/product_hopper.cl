@@ -1,5 +1,5 @@
-// The external product with a key entry that Hopper's copy engine brings to local memory, so that the chain never waits for
-// global memory. The chain is a work-group's first four warps, and a team is a warp.
+// The external product with a key entry that Hopper's copy engine brings to local memory, while the chain works. The
+// chain is a work-group's first four warps, and a team is a warp.
 // One work-item of the fifth warp, the feeder, asks for the entries.
 
 #define FEEDER (2 * ITEMS)
@@ -33,7 +33,9 @@ INLINE void await(local const ulong *barriers, uint step) {
 // Returns when the entry has been copied.
 INLINE void feed(local Stage *stage, uint step, global const double2 *entry) {
   if (step >= SLOTS) await(stage->emptied, step - SLOTS);
-  __asm__ volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
+  // The engine must come after the slot's last readers.
+  __asm__ volatile("fence.proxy.async.shared::cta;"
+                   "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
                    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::
                    "r"(address(stage->slots[step % SLOTS])), "l"(entry), "r"(address(stage->filled + step % SLOTS)),
                    "r"(16 * ENTRY) : "memory");

@@ -142,7 +142,7 @@ impl Batch<'_> {
             [self.from, self.lookups, self.to, entries, &nodes].map(Buffer::argument).to_vec();
         arguments.extend([ArgVal::vector(&first_pass), ArgVal::scalar(&sizes[0]), ArgVal::scalar(&sizes[1])]);
         arguments.extend_from_slice(more);
-        // SAFETY: a group touches only its own ciphertext, lookup and row, and the entries.
+        // SAFETY: a group touches only its own ciphertext, lookup and row, and the buffers that the caller vouches for.
         unsafe { queue.launch(kernel, [groups, 1], items, &arguments) }
     }
 }

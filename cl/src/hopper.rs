@@ -13,7 +13,7 @@ use crate::queue::{Queue, Scratch, Table, arguments};
 pub(crate) const WARP: usize = 32;
 /// Ciphertexts whose bundles a warp makes together.
 const TILE: usize = 16;
-/// Bundles in the ring, which then fills half of the cache. A wide wave needs more, to keep every maker busy.
+/// Bundles in the ring: half of a whole H100's cache. It always has at least four steps, to keep every maker busy.
 const RING: usize = 400;
 /// Words in a step's `Progress`.
 const PROGRESS: usize = 96;
@@ -35,7 +35,7 @@ pub(crate) fn into_fragments(spectra: &mut [[f64; 2]]) {
     }
 }
 
-/// Runs a batch in waves of whole tiles, with at most one ciphertext on a compute unit.
+/// Runs a batch in waves, with at most one ciphertext on a compute unit. Several waves are cut at whole tiles if they can be.
 ///
 /// # Safety
 /// As for [`Batch::launch`], with a multi-bit key that is in fragments.
