@@ -35,7 +35,7 @@ pub(crate) fn into_fragments(spectra: &mut [[f64; 2]]) {
     }
 }
 
-/// Runs a batch in waves, with at most one ciphertext on a compute unit. Several waves are cut at whole tiles if they can be.
+/// Runs a batch in the fewest waves that have at most one ciphertext on a compute unit.
 ///
 /// # Safety
 /// As for [`Batch::launch`], with a multi-bit key that is in fragments.
@@ -49,8 +49,7 @@ pub(crate) unsafe fn multi_bit(
     // The latency variant has no makers beside its chains, and with more chains than this the others fall behind.
     let narrow = units * 3 / 7;
     let widest = if forced == Some(Variant::Latency) { narrow } else { units };
-    let waves = if total <= widest { 1 } else { total.div_ceil(widest - widest % TILE.min(widest)) };
-    let wave = total.div_ceil(waves).next_multiple_of(TILE).clamp(1, widest);
+    let wave = total.div_ceil(total.div_ceil(widest).max(1)).next_multiple_of(TILE).clamp(1, widest);
 
     let ring = queue.scratch(Scratch::Large, RING.max(4 * units) * ENTRY)?;
     let powers = queue.scratch(Scratch::Products, steps * units.next_multiple_of(TILE) * (1 << GROUP) / 2)?;
