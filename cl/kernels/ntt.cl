@@ -41,9 +41,9 @@ INLINE ulong lift(ulong x, ulong from, Modulus m) {
 #define ARGUMENTS                                                                      \
   global const ulong *from, global ulong *to, global const Transform *restrict jobs,   \
       global const Modulus *restrict moduli, global const ulong *restrict table
-// Points the arguments at this work-group's job, and does some work in its prime's arithmetic, `a`.
-#define FOR_JOB(work)                                                                                \
-  const Transform job = jobs[get_group_id(1)];                                                       \
+// Points the arguments at a job, and does some work in its prime's arithmetic, `a`.
+#define FOR_JOB(index, work)                                                                         \
+  const Transform job = jobs[index];                                                                 \
   const Modulus m = moduli[job.prime];                                                               \
   from += (size_t)job.from * SIZE, to += (size_t)job.to * SIZE, table += (size_t)job.prime * 2 * SIZE; \
   if (DOUBLE_BITS && m.q >> DOUBLE_BITS == 0) {                                                      \
@@ -63,8 +63,11 @@ INLINE void outer(global const ulong *from, global ulong *to, ulong source, cons
   UNROLL for (int e = 0; e < 1 << OUTER; e++) to[get_global_id(0) + e * TILE] = forward ? z[e] : leave(z[e], a, false);
 }
 
-kernel ITEMS_IN_GROUP(ITEMS) void forward_outer(ARGUMENTS) { FOR_JOB(outer(from, to, moduli[job.from_prime].q, &a, true)) }
-kernel ITEMS_IN_GROUP(ITEMS) void inverse_outer(ARGUMENTS) { FOR_JOB(outer(to, to, 0, &a, false)) }
+kernel ITEMS_IN_GROUP(ITEMS) void forward_outer(ARGUMENTS) {
+  FOR_JOB(get_group_id(1), outer(from, to, moduli[job.from_prime].q, &a, true))
+}
+
+kernel ITEMS_IN_GROUP(ITEMS) void inverse_outer(ARGUMENTS) { FOR_JOB(get_group_id(1), outer(to, to, 0, &a, false)) }
 
 // The place in the tile of this work-item's word e.
 INLINE int place(int round, int e) {
@@ -111,12 +114,15 @@ INLINE void inverse_rounds(global const ulong *from, global ulong *to, const Ari
   UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = OUTER ? z[e] : leave(z[e], a, false);
 }
 
+// Tiles take the jobs from the last, so each launch starts with what the one before has left in the cache.
+#define BACKWARDS (get_num_groups(1) - 1 - get_group_id(1))
+
 kernel ITEMS_IN_GROUP(ITEMS) void forward_tile(ARGUMENTS) {
   local ulong cells[TILE + TILE / 16];
-  FOR_JOB(forward_rounds(from, to, moduli[job.from_prime].q, &a, cells))
+  FOR_JOB(BACKWARDS, forward_rounds(from, to, moduli[job.from_prime].q, &a, cells))
 }
 
 kernel ITEMS_IN_GROUP(ITEMS) void inverse_tile(ARGUMENTS) {
   local ulong cells[TILE + TILE / 16];
-  FOR_JOB(inverse_rounds(from, to, &a, cells))
+  FOR_JOB(BACKWARDS, inverse_rounds(from, to, &a, cells))
 }

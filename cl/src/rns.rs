@@ -142,8 +142,11 @@ impl Rns for OpenCl {
             launches.insert(usize::from(inverse), Launch { kernel: outer, threads: tile, items: tile / 16 });
         }
         let table = self.tables(ring)?.twiddles[usize::from(inverse)].argument();
+        // The jobs of one prime share their twiddles, and `dot` reads their results together.
+        let mut jobs = jobs.to_vec();
+        jobs.sort_by_key(|job| job.prime);
         // SAFETY: `check_ntt` has seen every row and prime.
-        unsafe { self.run_jobs(ring, &launches, &[from.unwrap_or(to), to], jobs, &[table]) }
+        unsafe { self.run_jobs(ring, &launches, &[from.unwrap_or(to), to], &jobs, &[table]) }
     }
 
     fn linear(
