@@ -80,6 +80,23 @@ fn every_opencl_variant_gives_the_cpus_bytes() {
     });
 }
 
+/// A classic step's first digits are those of differences between a table's entries. These round at ties, and at the wrap.
+#[test]
+fn opencl_rounds_the_same_at_the_edges_of_a_digit() {
+    let shape = Shape { kind: Kind::Classic, dimension: 1 };
+    let edges = [0, 1 << 31].map(|centre: u32| {
+        [-769, -768, -767, -257, -256, -255, -1, 0, 255, 256, 257, 768]
+            .map(|by| centre.wrapping_add_signed(by))
+    });
+    let (key, mut sample) =
+        (Sample::key(shape, 5).unwrap(), Sample::new(shape, edges.as_flattened().len(), 5));
+    for (lookup, &edge) in sample.lookups.iter_mut().zip(edges.as_flattened()) {
+        lookup.table = std::array::from_fn(|i| if i == 0 { edge } else { 0 });
+    }
+    let run = |backend: &dyn Backend| sample.run(backend, &backend.load_key(&key).unwrap()).unwrap();
+    assert!(run(&**backend(&crate::common::OPENCL)) == run(&**backend(&CPU)));
+}
+
 /// The keyswitch cuts its launches at 256 ciphertexts for each compute unit.
 #[test]
 fn opencl_agrees_on_both_sides_of_its_longest_launch() {
