@@ -29,20 +29,23 @@ pub mod ckks;
 mod device;
 mod error;
 pub mod f128;
-mod file;
+mod fallible;
+mod format;
+mod inspect;
 mod layers;
-mod limbs;
-mod memory;
+mod nested_outputs;
 mod random;
+mod ring;
 pub mod rlwe;
 pub mod rns;
 mod selftest;
-mod shapes;
+#[cfg(feature = "serde")]
+mod serde;
 pub mod tfhe;
 
 pub use device::Device;
 pub use error::{Error, Result};
-pub use file::Stored;
+pub use format::Stored;
 
 /// What the command line, the tests and the fuzzers share with the library. It is no part of the
 /// library's interface, and may change in any release.
@@ -51,7 +54,8 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
-    pub use crate::file::{Staged, check_target, inspect, is_key, open_either, open_with};
+    pub use crate::format::{Staged, check_target, is_key, open_either, open_with};
+    pub use crate::inspect::inspect;
     pub use crate::layers::{Call, Checked, Fallback, Layer, Operands, Several, Source, Tables};
     pub use crate::rlwe::keys::residues;
     pub use crate::selftest::{

@@ -23,8 +23,8 @@ use std::sync::Arc;
 
 use lockstep_reference::rns::Modulus;
 
-use crate::limbs::{self, Basis, Term, minus_one, one};
-use crate::memory::zeros;
+use crate::fallible::zeros;
+use crate::ring::{self, Basis, Term, minus_one, one};
 use crate::{Device, Error, Result};
 
 fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
@@ -34,7 +34,7 @@ fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
 /// A size and some primes, with their tables on a device. Clones share it.
 #[derive(Clone)]
 pub struct Ring {
-    steps: Arc<limbs::Ring>,
+    steps: Arc<ring::Ring>,
     size: usize,
     primes: Arc<[u64]>,
 }
@@ -43,14 +43,14 @@ pub struct Ring {
 /// [`ntt`](Self::ntt) makes it a transform.
 pub struct Poly {
     ring: Ring,
-    limbs: limbs::Poly,
+    limbs: ring::Poly,
     transform: bool,
 }
 
 impl Ring {
     /// The size is a power of two from 2^10 to 2^17. Each prime has at most 61 bits, and is 1 modulo twice the size.
     pub fn new(device: &Device, size: usize, primes: &[u64]) -> Result<Self> {
-        Ok(Self { steps: Arc::new(limbs::Ring::new(device, size, primes)?), size, primes: primes.into() })
+        Ok(Self { steps: Arc::new(ring::Ring::new(device, size, primes)?), size, primes: primes.into() })
     }
 
     fn basis(&self, primes: &[u64]) -> Result<Basis> {
@@ -87,7 +87,7 @@ impl Ring {
         })?;
         let moduli: Vec<_> =
             self.basis(primes)?.into_iter().map(|prime| *self.steps.modulus(prime)).collect();
-        let mut poly = self.upload(primes, &limbs::scaled_plaintext(&moduli, &Modulus::new(t), m))?;
+        let mut poly = self.upload(primes, &ring::scaled_plaintext(&moduli, &Modulus::new(t), m))?;
         poly.ntt().map(|()| poly)
     }
 }
@@ -114,7 +114,7 @@ impl Poly {
         self.ring.steps.download(&self.limbs, &mut words).map(|()| words)
     }
 
-    fn like(&self, limbs: Result<limbs::Poly>) -> Result<Self> {
+    fn like(&self, limbs: Result<ring::Poly>) -> Result<Self> {
         Ok(Self { ring: self.ring.clone(), limbs: limbs?, transform: self.transform })
     }
 

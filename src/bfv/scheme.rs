@@ -6,9 +6,9 @@
 use lockstep_reference::rns::Modulus;
 
 use super::Params;
-use crate::file::{Family, malformed};
-use crate::limbs::{Basis, Poly, Term, minus_one, scaled_plaintext};
-use crate::memory::Words;
+use crate::fallible::Words;
+use crate::format::{Family, malformed};
+use crate::ring::{Basis, Poly, Term, minus_one, scaled_plaintext};
 use crate::rlwe;
 use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;

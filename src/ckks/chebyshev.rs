@@ -7,7 +7,7 @@ use num_complex::Complex64;
 use super::Fhe;
 use crate::Error;
 use crate::f128::F128;
-use crate::limbs::Poly;
+use crate::ring::Poly;
 
 const MAX_DEGREE: usize = 4095;
 /// The least that the inverse of a range's radius may be at the scale, so that rounding moves the range only a little.

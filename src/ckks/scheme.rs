@@ -5,8 +5,8 @@ use zeroize::Zeroizing;
 
 use super::Params;
 use super::params::GUARD_BITS;
-use crate::file::{Family, malformed};
-use crate::limbs::{Poly, Term};
+use crate::format::{Family, malformed};
+use crate::ring::{Poly, Term};
 use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;
 use crate::rlwe::sealed::{self, Purpose};

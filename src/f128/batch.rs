@@ -10,7 +10,7 @@ use lockstep_reference::{Backend, Rows};
 
 use super::{Complex, F128};
 use crate::device::Pending;
-use crate::memory::reserve;
+use crate::fallible::reserve;
 use crate::{Error, Result};
 
 mod sealed {

@@ -7,7 +7,7 @@ use super::outputs::listed;
 use super::pair::Pair;
 use super::server::{Server, first};
 use super::{Ciphertext, Fhe, Outputs, Scheme, ServerKey};
-use crate::memory::Words;
+use crate::fallible::Words;
 use crate::{Device, Error, Result};
 
 /// A server key on a device. Clones share it, and their values.

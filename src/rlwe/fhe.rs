@@ -8,7 +8,7 @@ use super::gain::Gain;
 use super::operators::Side;
 use super::sealed::Purpose;
 use super::server::Server;
-use crate::limbs::{Poly, Term, minus_one, one};
+use crate::ring::{Poly, Term, minus_one, one};
 use crate::{Error, Result};
 
 /// Encrypted slots to compute on, from [`Evaluator::load`](super::Evaluator::load). Cloning is cheap.

@@ -10,8 +10,8 @@ use super::gain::{self, Gain};
 use super::pair::Pair;
 use super::server_key::Parts;
 use super::{Ciphertext, ClientKey, PublicKey, Scheme, ServerKey};
-use crate::file::sealed::Stored;
-use crate::file::{Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
+use crate::format::sealed::Stored;
+use crate::format::{Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
 use crate::{Error, Result};
 
 /// The most switching keys in a file.

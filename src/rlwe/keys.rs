@@ -9,8 +9,8 @@ use super::gain::Gain;
 use super::pair::{Pair, small};
 use super::sealed::Purpose;
 use super::{Number, Scheme};
-use crate::file::KeyId;
-use crate::memory::Words;
+use crate::fallible::Words;
+use crate::format::KeyId;
 use crate::random::{Freshness, Seed, Stream};
 use crate::{Error, Result};
 

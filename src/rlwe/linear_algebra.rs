@@ -7,7 +7,7 @@ use super::fhe::automorphisms;
 use super::operators::Side;
 use super::sealed::Purpose;
 use super::{Fhe, Number, Operand, Scheme};
-use crate::limbs::{Poly, Term, one};
+use crate::ring::{Poly, Term, one};
 use crate::{Error, Result};
 
 /// How the diagonals of a matrix are cut up: number `k` pairs each row `i` with column `i + k`, and is baby step

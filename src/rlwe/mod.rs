@@ -53,8 +53,8 @@ pub(crate) mod sealed {
     use super::chain::{Chain, Layout};
     use super::server::Server;
     use crate::Result;
-    use crate::file::Family;
-    use crate::limbs::Poly;
+    use crate::format::Family;
+    use crate::ring::Poly;
 
     /// What a plaintext is encoded for.
     #[derive(Clone, Copy, PartialEq, Eq)]

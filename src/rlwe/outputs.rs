@@ -3,7 +3,7 @@
 use std::vec::IntoIter;
 
 use super::{Ciphertext, Fhe};
-use crate::shapes::shapes;
+use crate::nested_outputs::nested_outputs;
 
 mod sealed {
     pub trait Sealed<S> {}
@@ -32,7 +32,7 @@ impl<S: Clone> Outputs<S> for Fhe<S> {
         from.next()
     }
 }
-shapes!(<S> Vec<Fhe<S>>, IntoIter<Ciphertext<S>>);
+nested_outputs!(<S> Vec<Fhe<S>>, IntoIter<Ciphertext<S>>);
 
 /// The values in some outputs, in order.
 pub(super) fn listed<S>(outputs: &impl Outputs<S>) -> Vec<Fhe<S>> {

@@ -4,8 +4,8 @@ use zeroize::Zeroizing;
 
 use super::chain::Chain;
 use crate::Result;
-use crate::file::{Sink, malformed};
-use crate::memory::Words;
+use crate::fallible::Words;
+use crate::format::{Sink, malformed};
 use crate::random::Seed;
 
 /// The body plus the mask times the secret is the message.

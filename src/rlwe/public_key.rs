@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::keys::message;
 use super::pair::{Pair, small};
 use super::{Ciphertext, ClientKey, Number, Scheme};
-use crate::file::KeyId;
-use crate::memory::Words;
+use crate::fallible::Words;
+use crate::format::KeyId;
 use crate::random::Seed;
 use crate::{Error, Result};
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::pair::Pair;
 use super::sealed::{Purpose, Scheme};
 use super::server_key::ServerKey;
-use crate::file::KeyId;
-use crate::limbs::{Basis, Poly, Ring};
+use crate::format::KeyId;
+use crate::ring::{Basis, Poly, Ring};
 use crate::{Device, Error, Result};
 
 /// The most keyed rotations that one rotation is made from. Each takes time and adds noise.

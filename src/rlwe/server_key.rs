@@ -12,8 +12,8 @@ use super::keys::Secrets;
 use super::pair::Pair;
 use super::{ClientKey, Scheme};
 use crate::Result;
-use crate::file::KeyId;
-use crate::memory::Words;
+use crate::fallible::Words;
+use crate::format::KeyId;
 
 /// What an [`Evaluator`](super::Evaluator) needs to compute. It cannot decrypt. Clones share their memory.
 #[derive(Clone)]

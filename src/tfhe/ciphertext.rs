@@ -7,7 +7,7 @@ use lockstep_reference::tfhe::LARGE;
 
 use super::radix::Type;
 use super::{Params, Plain};
-use crate::file::KeyId;
+use crate::format::KeyId;
 use crate::{Error, Result};
 
 /// The keys that something belongs to.

@@ -11,7 +11,7 @@ use super::params::{GLWE_NOISE, LOG_DELTA};
 use super::radix::Type;
 use super::server_key::server_key_with_progress;
 use super::{Ciphertext, Params, Plain, ServerKey, plain};
-use crate::file::KeyId;
+use crate::format::KeyId;
 use crate::random::{Freshness, Seed, Stream};
 use crate::{Error, Result};
 

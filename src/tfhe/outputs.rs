@@ -4,7 +4,7 @@ use super::ciphertext::Encrypted;
 use super::radix::Radix;
 use super::squash::Wide;
 use super::{Ciphertext, Compress, Fhe, Plain, Squash, Squashed};
-use crate::shapes::shapes;
+use crate::nested_outputs::nested_outputs;
 
 /// The values in some outputs, in order.
 #[derive(Default)]
@@ -69,4 +69,4 @@ macro_rules! single {
 single!(Fhe => Ciphertext, plain, radix);
 single!(Compress => Ciphertext, compressed, 0 radix);
 single!(Squash => Squashed, squashed, 0 radix);
-shapes!(<> Wanted, Computed);
+nested_outputs!(<> Wanted, Computed);

@@ -16,8 +16,8 @@ use super::client_key::{Secrets, encrypt_lwe};
 use super::params::{GLWE_NOISE, LWE_NOISE};
 use super::{ClientKey, Params, Progress};
 use crate::Result;
-use crate::file::KeyId;
-use crate::memory::zeros;
+use crate::fallible::zeros;
+use crate::format::KeyId;
 use crate::random::Seed;
 
 /// What an [`Evaluator`](super::Evaluator) needs to compute. It cannot decrypt. Clones share their memory.

@@ -16,7 +16,7 @@ use super::params::SQUASH_NOISE;
 use super::radix::Type;
 use super::server_key::{Parts, entry_bit};
 use super::{ClientKey, Fhe, Plain, ServerKey, plain};
-use crate::memory::zeros;
+use crate::fallible::zeros;
 use crate::random::Seed;
 use crate::{Error, Result};
 

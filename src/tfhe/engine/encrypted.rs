@@ -7,7 +7,7 @@ use lockstep_reference::tfhe::{DeviceKey, HostKey, LARGE, Sum};
 use lockstep_reference::{Backend, Fault, Rows};
 
 use super::machine::{Job, Machine};
-use crate::memory::zeros;
+use crate::fallible::zeros;
 use crate::tfhe::circuit::{Slot, Table};
 use crate::{Error, Result};
 

@@ -4,8 +4,8 @@ use lockstep_reference::squash::DIMENSION;
 use lockstep_reference::tfhe::{LARGE, N};
 
 use super::{Seeded, describe, key_set};
-use crate::file::sealed::Stored;
-use crate::file::{Family, Fields, Head, Item, Kind, Record, Sink, malformed};
+use crate::format::sealed::Stored;
+use crate::format::{Family, Fields, Head, Item, Kind, Record, Sink, malformed};
 use crate::tfhe::ciphertext::{Encrypted, Form, KeySet, expect_type, typed};
 use crate::tfhe::compress::BITS;
 use crate::tfhe::radix::{MAX_BITS, Type};

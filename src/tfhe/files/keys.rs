@@ -7,8 +7,8 @@ use lockstep_reference::tfhe::{HostKey, N, Shape};
 use zeroize::Zeroizing;
 
 use super::{Seeded, describe, key_set};
-use crate::file::sealed::Stored;
-use crate::file::{Family, Head, Item, Kind, Sink};
+use crate::format::sealed::Stored;
+use crate::format::{Family, Head, Item, Kind, Sink};
 use crate::tfhe::client_key::{Secrets, as_bytes, secret_bits};
 use crate::tfhe::server_key::Parts;
 use crate::tfhe::{ClientKey, PublicKey, ServerKey};

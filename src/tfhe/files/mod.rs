@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use super::Params;
 use super::ciphertext::KeySet;
 use crate::Result;
-use crate::file::sealed::Stored;
-use crate::file::{Family, Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
-use crate::memory::zeros;
+use crate::fallible::zeros;
+use crate::format::sealed::Stored;
+use crate::format::{Family, Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
 use crate::random::Seed;
 
 const KINDS: [tfhe::Kind; 2] = [tfhe::Kind::Classic, tfhe::Kind::MultiBit];

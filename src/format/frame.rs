@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use zeroize::Zeroizing;
 
 use super::{Fields, Record, malformed};
-use crate::memory::reserve;
+use crate::fallible::reserve;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8; 8] = b"LOCKSTEP";
@@ -149,7 +149,7 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     /// `size` is how many bytes the stream has, if that is known.
-    pub(super) fn read(stream: &'a mut dyn Read, size: Option<u64>) -> Result<Self> {
+    pub(crate) fn read(stream: &'a mut dyn Read, size: Option<u64>) -> Result<Self> {
         let mut start = Vec::with_capacity(HEADER);
         stream
             .take(HEADER as u64)

@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use super::sealed::Stored;
-use super::{Family, Head, Item, Kind, malformed};
+use crate::format::sealed::Stored;
+use crate::format::{Family, Head, Item, Kind, malformed};
 use crate::rlwe::{self, Scheme};
 use crate::tfhe::hidden::{Encrypted, Wide};
 use crate::{Result, bfv, ckks, tfhe};

@@ -4,7 +4,7 @@ use serde_bytes::ByteBuf;
 use serde_core::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use zeroize::Zeroizing;
 
-use super::Stored;
+use crate::format::Stored;
 use crate::rlwe::{self, Scheme};
 use crate::tfhe::{self, Plain};
 use crate::{bfv, ckks};

@@ -3,29 +3,29 @@
 /// Implements the `Outputs` and `sealed::Sealed` in scope for each shape of outputs.
 ///
 /// The trait's `list` adds to a `$wanted`, and its `assemble` takes from a `$computed`. `$scheme` is its parameter, if it has one.
-macro_rules! shapes {
+macro_rules! nested_outputs {
     (<$($scheme:ident)?> $wanted:ty, $computed:ty) => {
-        shapes!(@all [<$($scheme)?> $wanted, $computed] Outputs<$($scheme)?>);
+        nested_outputs!(@all [<$($scheme)?> $wanted, $computed] Outputs<$($scheme)?>);
     };
     (@all $trait:tt $bound:path) => {
-        shapes!(@one $trait [O: $bound + ?Sized] &O => O::Ciphertexts,
+        nested_outputs!(@one $trait [O: $bound + ?Sized] &O => O::Ciphertexts,
             |self, to| O::list(self, to),
             |from| O::assemble(self, from));
-        shapes!(@one $trait [O: $bound] [O] => Vec<O::Ciphertexts>,
+        nested_outputs!(@one $trait [O: $bound] [O] => Vec<O::Ciphertexts>,
             |self, to| self.iter().for_each(|output| output.list(to)),
             |from| self.iter().map(|output| output.assemble(from)).collect());
-        shapes!(@one $trait [O: $bound] Vec<O> => Vec<O::Ciphertexts>,
+        nested_outputs!(@one $trait [O: $bound] Vec<O> => Vec<O::Ciphertexts>,
             |self, to| self[..].list(to),
             |from| self[..].assemble(from));
-        shapes!(@one $trait [O: $bound, const N: usize] [O; N] => [O::Ciphertexts; N],
+        nested_outputs!(@one $trait [O: $bound, const N: usize] [O; N] => [O::Ciphertexts; N],
             |self, to| self[..].list(to),
             |from| self[..].assemble(from)?.try_into().ok());
-        shapes!(@tuples $trait $bound:
+        nested_outputs!(@tuples $trait $bound:
             [A 0] [A 0 B 1] [A 0 B 1 C 2] [A 0 B 1 C 2 D 3] [A 0 B 1 C 2 D 3 E 4] [A 0 B 1 C 2 D 3 E 4 F 5]
             [A 0 B 1 C 2 D 3 E 4 F 5 G 6] [A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7]);
     };
     (@tuples $trait:tt $bound:path: $([$($part:ident $index:tt)+])+) => {$(
-        shapes!(@one $trait [$($part: $bound),+] ($($part,)+) => ($($part::Ciphertexts,)+),
+        nested_outputs!(@one $trait [$($part: $bound),+] ($($part,)+) => ($($part::Ciphertexts,)+),
             |self, to| { $(self.$index.list(to);)+ },
             |from| Some(($(self.$index.assemble(from)?,)+)));
     )+};
@@ -47,4 +47,4 @@ macro_rules! shapes {
         }
     };
 }
-pub(crate) use shapes;
+pub(crate) use nested_outputs;

@@ -2,17 +2,13 @@
 
 mod fields;
 mod frame;
-mod inspect;
 mod path;
-#[cfg(feature = "serde")]
-mod serde;
 
 use std::io::{Read, Write};
 use std::path::Path;
 
 pub(crate) use fields::{Fields, Record};
 pub(crate) use frame::{Family, Head, Item, KeyId, Kind, Sink};
-pub use inspect::inspect;
 pub use path::{Staged, check_target, is_key, open_with};
 
 use crate::{Error, Result};
