@@ -1,62 +1,22 @@
 //! The checked-in files of each format version, which must open for ever.
 //!
-//! `LOCKSTEP_BLESS=1` writes those that are missing, and never changes one.
+//! Version N has the folder `tests/files/vN`. Its files are written once, by the code that introduces the version, and
+//! no test writes there.
+
+use std::fs;
+use std::path::PathBuf;
 
 use lockstep_fhe::rlwe::{self, Number, Scheme};
-use lockstep_fhe::unstable::{host_key, insecure_smallest, inspect, secret_bits, server_key_from_words};
-use lockstep_fhe::{Device, Result, Stored, bfv, ckks, tfhe};
+use lockstep_fhe::unstable::{inspect, secret_bits};
+use lockstep_fhe::{Device, Error, Result, Stored, bfv, ckks, tfhe};
 
-use crate::common::{CPU, on_every_backend};
+use crate::common::on_every_backend;
 use crate::oracle::format::{Parts, checked_in, folder, names};
 
 on_every_backend!(version_1_opens_whole_and_computes);
 
 fn open<T: Stored>(name: &str) -> T {
     T::open(folder().join(name)).unwrap()
-}
-
-fn keep(name: &str, item: &impl Stored) -> Result<()> {
-    if folder().join(name).exists() { Ok(()) } else { item.save(folder().join(name)) }
-}
-
-fn bless_integers() -> Result<()> {
-    let [client, other] = [tfhe::Params::CLASSIC, tfhe::Params::MULTI_BIT]
-        .map(|params| tfhe::ClientKey::insecure_from_seed(&insecure_smallest(&params), 1));
-    let (key, host) = (client.server_key_with_squashing(), host_key(&client.server_key())?);
-    let (server, id) = (tfhe::Evaluator::new(&key, &CPU)?, Parts::of(&client.to_bytes()?).id);
-    let flag = server.load(&client.encrypt(5u8))?.gt(4);
-    keep("tfhe-params", &tfhe::Params::MULTI_BIT)?;
-    keep("tfhe-client", &client).and(keep("tfhe-multi-bit-client", &other))?;
-    keep("tfhe-public", &client.public_key()?)?;
-    keep("tfhe-server", &client.server_key()).and(keep("tfhe-multi-bit-server", &other.server_key()))?;
-    keep("tfhe-squashing-server", &key)?;
-    keep(
-        "tfhe-whole-server",
-        &server_key_from_words(client.params(), id, host.keyswitch().to_vec(), host.bootstrap().to_vec())?,
-    )?;
-    keep("tfhe-seeded", &client.encrypt(-100i8))
-        .and(keep("tfhe-compact", &client.public_key()?.encrypt(7i8)?))?;
-    keep("tfhe-compressed", &server.compute((server.load(&client.encrypt(4i8))? - 7).compress())?)?;
-    keep("tfhe-whole", &server.compute(&flag)?).and(keep("tfhe-squashed", &server.compute(flag.squash())?))
-}
-
-fn bless_ring<S: Scheme, N: Number<S>>(scheme: &str, [secure, small]: [S; 2], values: &[N]) -> Result<()> {
-    let (client, name) =
-        (rlwe::ClientKey::insecure_from_seed(&small, 1), |item: &str| format!("{scheme}-{item}"));
-    let (key, fresh) = (client.server_key_with_rotations(&[1]), client.encrypt(values)?);
-    let server = rlwe::Evaluator::new(&key, &CPU)?;
-    let x = server.load(&fresh)?;
-    keep(&name("params"), &secure).and(keep(&name("client"), &client))?;
-    keep(&name("public"), &client.public_key()?).and(keep(&name("server"), &key))?;
-    keep(&name("seeded"), &fresh).and(keep(&name("whole"), &server.compute((&x * &x).compress())?))
-}
-
-fn bless() -> Result<()> {
-    bless_integers()?;
-    let exact = bfv::Params::insecure_from_bits(1024, &[40, 40], &[40], 12289)?;
-    bless_ring("bfv", [bfv::Params::builder().depth(2).build()?, exact], &[3, -4])?;
-    let real = ckks::Params::insecure_from_bits(1024, &[60, 40], &[60], 40)?;
-    bless_ring("ckks", [ckks::Params::builder().depth(2).build()?, real], &[3.0, -4.0])
 }
 
 fn check_integers(device: &Device) -> Result<()> {
@@ -97,9 +57,6 @@ fn ring_results<S: Scheme, N: Number<S>>(device: &Device, scheme: &str, two: N) 
 }
 
 fn version_1_opens_whole_and_computes(device: &Device) {
-    if std::env::var_os("LOCKSTEP_BLESS").is_some() && std::ptr::eq(device, &*CPU) {
-        bless().unwrap();
-    }
     check_integers(device).unwrap();
     let wanted = [[3, -4], [9, 16], [1, 16]];
     assert_eq!(ring_results::<bfv::Params, i64>(device, "bfv", 2).unwrap(), wanted);
@@ -115,12 +72,75 @@ fn version_1_opens_whole_and_computes(device: &Device) {
     assert_eq!((exact.plain_modulus(), exact.slots(), real.depth(), real.slots()), (65537, 8192, 2, 4096));
 }
 
+/// Opens a file as a `T`, and gives the bytes that it is then saved as.
+fn rewritten<T: Stored>(file: &[u8]) -> Result<Vec<u8>> {
+    T::from_bytes(file)?.to_bytes()
+}
+
+type Rewriter = fn(&[u8]) -> Result<Vec<u8>>;
+
+/// Every type that has a checked-in file.
+const TYPES: &[Rewriter] = &[
+    rewritten::<tfhe::Params>,
+    rewritten::<tfhe::ClientKey>,
+    rewritten::<tfhe::PublicKey>,
+    rewritten::<tfhe::ServerKey>,
+    rewritten::<tfhe::Ciphertext<bool>>,
+    rewritten::<tfhe::Ciphertext<i8>>,
+    rewritten::<tfhe::Squashed<bool>>,
+    rewritten::<bfv::Params>,
+    rewritten::<bfv::ClientKey>,
+    rewritten::<bfv::PublicKey>,
+    rewritten::<bfv::ServerKey>,
+    rewritten::<bfv::Ciphertext>,
+    rewritten::<ckks::Params>,
+    rewritten::<ckks::ClientKey>,
+    rewritten::<ckks::PublicKey>,
+    rewritten::<ckks::ServerKey>,
+    rewritten::<ckks::Ciphertext>,
+];
+
+/// Each version with its folder. There is nothing else in `tests/files`, so no file is passed over.
+fn versions() -> Vec<(u16, PathBuf)> {
+    let root = folder().parent().unwrap().to_owned();
+    let count = fs::read_dir(&root).unwrap().count() as u16;
+    (1..=count).map(|version| (version, root.join(format!("v{version}")))).collect()
+}
+
+/// A file is saved in the lowest version that can hold it, so an old one comes out as it went in.
 #[test]
-fn the_checked_in_files_are_unchanged_and_follow_the_specification() {
+fn every_file_of_every_version_opens_and_is_saved_whole() {
+    for (version, folder) in versions() {
+        let entries = fs::read_dir(&folder).expect("tests/files holds only the folders v1, v2 and so on");
+        let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+        assert!(!paths.is_empty(), "version {version} has no files");
+        for path in paths {
+            let name = path.display();
+            let bytes = fs::read(&path).unwrap();
+            let parts = Parts::of(&bytes);
+            assert_eq!(parts.version, version, "{name} is in the wrong folder");
+            assert!(parts.sealed() == bytes, "{name} does not follow the specification");
+            assert!(inspect(&mut &bytes[..], None).is_ok(), "{name} cannot be inspected");
+            let saved = TYPES.iter().find_map(|rewrite| rewrite(&bytes).ok());
+            let saved = saved.unwrap_or_else(|| panic!("{name} opens as none of `TYPES`"));
+            assert!(saved == bytes, "{name} changes when it is opened and saved");
+        }
+    }
+}
+
+#[test]
+fn no_version_is_read_until_it_has_a_folder() {
+    let version = versions().len() as u16 + 1;
+    let file = Parts { version, ..Parts::of(&checked_in("tfhe-params")) }.sealed();
+    let opened = tfhe::Params::from_bytes(&file);
+    assert!(matches!(opened, Err(Error::Format(_))), "check in files of version {version}");
+}
+
+#[test]
+fn version_1_is_unchanged() {
     let mut all = blake3::Hasher::new();
-    for bytes in names().iter().map(|name| checked_in(name)) {
-        assert!(Parts::of(&bytes).sealed() == bytes && inspect(&mut &bytes[..], None).is_ok());
-        all.update(&bytes);
+    for name in names() {
+        all.update(&checked_in(&name));
     }
     assert_eq!(
         (names().len(), all.finalize().to_hex().as_str()),
