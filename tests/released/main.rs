@@ -5,8 +5,6 @@
 //! about frozen code, allow its lint here.
 
 mod transcript;
-// The program spells out each form of each operator, which these lints would have it shorten.
-#[allow(clippy::op_ref, clippy::needless_borrows_for_generic_args)]
 mod v0_1;
 
 #[test]
