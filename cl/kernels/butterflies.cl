@@ -23,7 +23,7 @@ INLINE double nearest(double x, const Arithmetic *a) { return fma(WHOLE - fma(x,
 // x times a node's twiddle, under q in magnitude.
 INLINE double mul_doubles(double x, uint node, const Arithmetic *a) {
   const double w = as_double(a->table[node]), high = x * w;
-  return nearest(high, a) + fma(x, w, -high);
+  return nearest(high, a) + fma(x, w, NEGATE(high));
 }
 
 // x times a node's twiddle, in [0, 4q): Shoup's quotient lacks its lowest product and two carries.

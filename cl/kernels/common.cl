@@ -18,5 +18,16 @@
 #define UNROLL_BY(usual, lean) _Pragma(usual)
 #endif
 
+// Kernels negate a double with this macro, and never with a minus sign. Intel's compiler for CPUs (2026.2) takes the result
+// of a floating-point negation to be the same in every work-item: after a barrier, all of them have the last one's value.
+// `tests/driver/negation.cl` shows it. The optimiser moves and shares negations, so one that crosses no barrier in the source
+// is not safe either. Flipping the sign bit gives the same bits. It is done on a pair of words, because LLVM can turn the
+// flip of a whole `ulong` back into a negation. Other compilers keep the minus sign, which costs a GPU no instruction.
+#ifdef __INTEL_LLVM_COMPILER
+#define NEGATE(x) as_double(as_uint2(x) ^ (uint2)(0, 1u << 31))
+#else
+#define NEGATE(x) (-(x))
+#endif
+
 // Words in a ciphertext under the large key.
 #define LARGE (N + 1)

@@ -11,22 +11,22 @@
 #define ANCHOR(bits) (WHOLE / (1ul << (bits)))
 
 // i * a.
-INLINE double2 turn(double2 a) { return (double2)(-a.y, a.x); }
+INLINE double2 turn(double2 a) { return (double2)(NEGATE(a.y), a.x); }
 
 // a * b.
 INLINE double2 mul(double2 a, double2 b) {
-  return (double2)(fma(-a.y, b.y, a.x * b.x), fma(a.y, b.x, a.x * b.y));
+  return (double2)(fma(NEGATE(a.y), b.y, a.x * b.x), fma(a.y, b.x, a.x * b.y));
 }
 
 // a * b + c.
 INLINE double2 mul_add(double2 a, double2 b, double2 c) {
-  return (double2)(fma(-a.y, b.y, fma(a.x, b.x, c.x)), fma(a.y, b.x, fma(a.x, b.y, c.y)));
+  return (double2)(fma(NEGATE(a.y), b.y, fma(a.x, b.x, c.x)), fma(a.y, b.x, fma(a.x, b.y, c.y)));
 }
 
 // (u + w * v, u - w * v), the second as twice u less the first.
 INLINE void butterfly(double2 *u, double2 *v, double2 w) {
   const double2 x = mul_add(w, *v, *u);
-  *v = (double2)(fma(2.0, (*u).x, -x.x), fma(2.0, (*u).y, -x.y));
+  *v = (double2)(fma(2.0, (*u).x, NEGATE(x.x)), fma(2.0, (*u).y, NEGATE(x.y)));
   *u = x;
 }
 
@@ -34,7 +34,7 @@ INLINE void butterfly(double2 *u, double2 *v, double2 w) {
 INLINE void unbutterfly(double2 *u, double2 *v, double2 w) {
   const double2 d = *u - *v;
   *u = *u + *v;
-  *v = (double2)(fma(d.y, w.y, d.x * w.x), fma(-d.x, w.y, d.y * w.x));
+  *v = (double2)(fma(d.y, w.y, d.x * w.x), fma(NEGATE(d.x), w.y, d.y * w.x));
 }
 
 // An anchor plus the signed fraction of x, which that sum rounds, ties to even.

@@ -6,6 +6,8 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL FP_CONTRACT OFF
 
+INLINE double2 negate(double2 a) { return (double2)(NEGATE(a.x), NEGATE(a.y)); }
+
 INLINE double2 two_sum(double a, double b) {
   const double hi = a + b, from_b = hi - a;
   return (double2)(hi, (a - (hi - from_b)) + (b - from_b));
@@ -18,7 +20,7 @@ INLINE double2 two_diff(double a, double b) {
 
 INLINE double2 two_product(double a, double b) {
   const double hi = a * b;
-  return (double2)(hi, fma(a, b, -hi));
+  return (double2)(hi, fma(a, b, NEGATE(hi)));
 }
 
 INLINE double2 tidy(double2 a) {
@@ -47,7 +49,7 @@ INLINE double2 add(double2 a, double2 b) {
   return tidy((double2)(partial.x, partial.y + low.y));
 }
 
-INLINE double2 sub(double2 a, double2 b) { return add(a, -b); }
+INLINE double2 sub(double2 a, double2 b) { return add(a, negate(b)); }
 INLINE double2 quick_add(double2 a, double2 b) { return tidy(rough_add(a, b)); }
 INLINE double2 quick_sub(double2 a, double2 b) { return tidy(rough_sub(a, b)); }
 INLINE double2 mul(double2 a, double2 b) { return tidy(rough_mul(a, b)); }
@@ -71,7 +73,7 @@ INLINE void butterfly(double4 *u, double4 *v, double4 w) {
 INLINE void unbutterfly(double4 *u, double4 *v, double4 w) {
   const double4 apart = difference(*u, *v);
   *u = sum(*u, *v);
-  *v = product((double4)(w.lo, -w.hi), apart);
+  *v = product((double4)(w.lo, negate(w.hi)), apart);
 }
 
 // Spectra are stored in runs of RUN points, each of the four doubles side by side.
