@@ -79,6 +79,9 @@ mod opencl {
     }
 
     pub fn run(family: &str) -> Result {
+        if family == "integer" {
+            return integer_kernels();
+        }
         let backends: [&dyn Backend; 2] = [&Cpu::new()?, &open(Options::default())?];
         match family {
             "classic" => tfhe(backends, Shape { kind: Kind::Classic, dimension: 2 }),
@@ -99,6 +102,33 @@ mod opencl {
             "multi-bit-squash" => squash(backends, Shape { kind: Kind::MultiBit, dimension: GROUP }),
             _ => Err(format!("no family of kernels is called `{family}`").into()),
         }
+    }
+
+    /// Runs the linear combination and the keyswitch, which need no doubles and little local memory. They therefore run
+    /// even on a device that the library refuses.
+    fn integer_kernels() -> Result {
+        let device = Box::leak(Box::new(devices()?[0].clone()));
+        device.unusable = None;
+        let tested = OpenCl::open(device, Options { cache: None, ..Options::default() })?;
+        let backends: [&dyn Backend; 2] = [&Cpu::new()?, &tested];
+        // One ciphertext more than the keyswitch's tile holds.
+        let batch = 17;
+        for kind in [Kind::Classic, Kind::MultiBit] {
+            let shape = Shape { kind, dimension: 12 * GROUP };
+            let (key, sample) = (Sample::key(shape, 0)?, Sample::new(shape, batch, 0));
+            compare(&format!("combine and keyswitch, {kind:?}"), backends, |backend| {
+                let mut large = backend.alloc(batch, LARGE)?;
+                let mut combined = backend.alloc(batch, LARGE)?;
+                let mut switched = backend.alloc(batch, shape.small())?;
+                backend.write(&mut large, 0, &sample.large)?;
+                backend.combine(&large, &sample.sums, &mut combined)?;
+                backend.keyswitch(&backend.load_key(&key)?, &combined, batch, &mut switched)?;
+                let mut words = vec![0; batch * shape.small()];
+                backend.read(&switched, 0, &mut words)?;
+                Ok(words)
+            })?;
+        }
+        Ok(())
     }
 
     /// Two steps, so that one may race with the next, of two ciphertexts, so that work-groups may.
