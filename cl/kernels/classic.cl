@@ -1,21 +1,29 @@
-// The classic blind rotation: for each bit of the key, acc += key * (X^a * acc - acc).
+// TFHE's classic blind rotation. Step i is a CMux: acc += key[i] * (X^a[i] * acc - acc), where key[i] is the GGSW encryption
+// of bit i of the small key, a[i] is the input's mask word i after the modulus switch, and key[i] * is the external product.
 
-// The top bits of a torus value as a signed integer, ties to even. Doubles do this in fewer instructions than words. The word
-// becomes the low half of one, with a bias that wraps whatever would round up out of range. A sum takes that off and rounds.
-INLINE double digit(uint word) {
+// The gadget decomposition of a torus value, which has a single level: its top DIGIT_BITS bits as a signed integer, rounded
+// with ties to even.
+//
+// Doubles do this in fewer instructions than integers. The word becomes the low half of a double whose last place is
+// 2^(DIGIT_BITS - 32). It is biased first, so that a value that would round up out of range wraps round to the lowest digit.
+// One addition then removes the bias and rounds to an integer, and the subtraction leaves the digit.
+INLINE double gadget_digit(uint word) {
   const double base = 0x1p20 * (1 << DIGIT_BITS), bias = (1 << (DIGIT_BITS - 1)) + 0.5;
   const double biased = as_double(as_ulong(base) | (word + (1u << 31) + (1 << (31 - DIGIT_BITS))));
   return (biased + (0x1p52 - base / 2 - bias)) - (0x1p52 + base / 2);
 }
 
-// Coefficient j of a polynomial, for any j: X^N is -1.
+// Coefficient j of a polynomial modulo X^N + 1, for any j. Going once round the polynomial changes the sign.
 INLINE uint coefficient(local const uint *polynomial, uint j) {
   const uint word = polynomial[j % N];
   return j & N ? -word : word;
 }
 
-// A work-group takes one ciphertext, from number `first` on. A STAGED build has a feeder too, and room for the accumulator's
-// copy. Other builds borrow the cells for that.
+// Work-group g bootstraps ciphertext `first + g`. Each work-item keeps 2 * HELD coefficients of the accumulator in registers,
+// and rotates them through a copy in local memory.
+//
+// A STAGED build is Hopper's. One more work-item, the feeder, brings each key entry to local memory, and the copy has room of
+// its own. In other builds the copy shares the FFT's cells, which takes two more barriers a step.
 kernel ITEMS_IN_GROUP(2 * ITEMS)
 void classic(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
              global const double2 *restrict key, global const double2 *restrict nodes, FirstPass first_pass,
@@ -34,14 +42,15 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
   load_twiddles(&w, &first_pass, nodes);
 
   from += ciphertext * (dimension + 1);
-  for (uint i = get_local_id(0); i < dimension; i += get_local_size(0)) powers[i] = power(from[i]);
+  for (uint i = get_local_id(0); i < dimension; i += get_local_size(0)) powers[i] = mod_switch(from[i]);
   const uint body = centred_body(from, dimension, &error);
 #if STAGED
   if (get_local_id(0) == FEEDER) for (uint i = 0; i < dimension; i++) feed(&stage, i, key + i * ENTRY);
   if (get_local_id(0) >= FEEDER) return;
 #endif
   uint acc[2 * HELD];
-  UNROLL for (int e = 0; e < 2 * HELD; e++) acc[e] = start(lookups + ciphertext, body, polynomial, item + e * ITEMS);
+  UNROLL for (int e = 0; e < 2 * HELD; e++)
+    acc[e] = initial_coefficient(lookups + ciphertext, body, polynomial, item + e * ITEMS);
 
   for (uint i = 0; i < dimension; i++) {
     const uint moved = item - powers[i];
@@ -49,18 +58,19 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
     SYNC_CHAIN();
     double2 z[HELD];
     UNROLL for (int e = 0; e < HELD; e++)
-      z[e] = (double2)(digit(coefficient(copy, moved + e * ITEMS) - acc[e]),
-                       digit(coefficient(copy, moved + e * ITEMS + POINTS) - acc[e + HELD]));
+      z[e] = (double2)(gadget_digit(coefficient(copy, moved + e * ITEMS) - acc[e]),
+                       gadget_digit(coefficient(copy, moved + e * ITEMS + POINTS) - acc[e + HELD]));
 #if STAGED
     external_product(z, &stage, i, &w, cells);
 #else
     external_product(z, key + i * 4 * POINTS, &w, cells, true);
 #endif
     UNROLL for (int e = 0; e < HELD; e++) {
-      acc[e] += torus(z[e].x);
-      acc[e + HELD] += torus(z[e].y);
+      acc[e] += to_torus32(z[e].x);
+      acc[e + HELD] += to_torus32(z[e].y);
     }
     if (!STAGED) SYNC();
   }
-  UNROLL for (int e = 0; e < 2 * HELD; e++) extract(lookups + ciphertext, polynomial, item + e * ITEMS, acc[e], to);
+  UNROLL for (int e = 0; e < 2 * HELD; e++)
+    sample_extract(lookups + ciphertext, polynomial, item + e * ITEMS, acc[e], to);
 }

@@ -1,12 +1,14 @@
-// Linear combinations of ciphertexts.
+// Linear combinations of LWE ciphertexts, modulo 2^32.
 
+// The sum of weights[t] times the ciphertext in row rows[t], with `addend` added to its body. A row whose weight is zero is
+// not read. It has the layout of the reference's `Sum`.
 typedef struct {
   uint rows[TERMS];
   int weights[TERMS];
   uint addend;
 } Sum;
 
-// A work-group makes one ciphertext.
+// Work-group g writes sums[g] to row g. A ciphertext has `width` words, of which the body is the last.
 kernel void combine(global const uint *restrict from, global const Sum *restrict sums,
                     global uint *restrict to, uint width) {
   const Sum sum = sums[get_group_id(0)];

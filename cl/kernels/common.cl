@@ -1,17 +1,19 @@
-// What every kernel shares. The sizes that no file here defines come from `programs.rs`.
+// Every program starts with this file. A size that no kernel file defines is a build option, from `cl/src/programs.rs`.
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
-// Told the size of a group, NVIDIA's compiler ignores the host's choice of registers, and chooses worse.
+// Declares a kernel's work-group size. NVIDIA's compiler ignores the host's limit on registers when the size is declared, and
+// its own choice is slower. So a build that sets a limit defines REGISTERS_CHOSEN, which leaves the declaration out.
 #ifdef REGISTERS_CHOSEN
 #define ITEMS_IN_GROUP(count)
 #else
 #define ITEMS_IN_GROUP(count) __attribute__((reqd_work_group_size(count, 1, 1)))
 #endif
 
-// A LEAN build gives up some unrolling and reading ahead, to need fewer registers.
+// Chooses between two unrolling pragmas. A LEAN build unrolls less and reads less far ahead, because AMD's compiler would
+// otherwise run out of the 256 registers that a Radeon's work-item has. It gives the same bytes.
 #if LEAN
 #define UNROLL_BY(usual, lean) _Pragma(lean)
 #else
@@ -29,5 +31,5 @@
 #define NEGATE(x) (-(x))
 #endif
 
-// Words in a ciphertext under the large key.
+// The words in an LWE ciphertext under the large key, which is the one that sample extraction gives: N of mask, then the body.
 #define LARGE (N + 1)

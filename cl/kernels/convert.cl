@@ -4,7 +4,8 @@
 INLINE ulong2 add128(ulong2 a, ulong2 b) { return (ulong2)(a.x + b.x, a.y + b.y + (a.x + b.x < a.x)); }
 INLINE ulong2 neg128(ulong2 a) { return (ulong2)(-a.x, -a.y - (a.x != 0)); }
 
-// A signed integer. Each part is exact as a double, and only the top one has a sign.
+// Converts a signed integer. It is split into parts of 43, 43 and 42 bits, each of which is exact as a double, and of which
+// only the top one has a sign.
 INLINE double2 from_integer(ulong2 a) {
   const double top = (double)((long)a.y >> 21) * 0x1p85;
   const double middle = (double)((a.y << 22 | a.x >> 42) % (1ul << 43)) * 0x1p42;
@@ -12,27 +13,30 @@ INLINE double2 from_integer(ulong2 a) {
   return two_sum(upper.x, upper.y + (double)(a.x % (1ul << 42)));
 }
 
+// Whether first <= x < end.
 INLINE bool within(int x, int first, int end) { return (uint)(x - first) < (uint)(end - first); }
 
-// A whole double modulo 2^128. The exponent of a NaN or an infinity shifts every bit out.
+// Converts a double that is an integer, modulo 2^128. A NaN or an infinity gives 0, since its exponent shifts every bit out.
 INLINE ulong2 wrapped(double whole) {
   const ulong mantissa = as_ulong(whole) % (1ul << 52) | 1ul << 52;
   const int shift = (int)(as_ulong(whole) >> 52 & 0x7ff) - 1075;
-  // Shifts are modulo 64. Choosing between these two needs no branch.
+  // OpenCL C takes shift counts modulo 64, so these two are all the values that either half can have. Selecting between them
+  // needs no branch.
   const ulong up = mantissa << shift, down = mantissa >> -shift;
   const ulong2 magnitude = (ulong2)(within(shift, 0, 64) ? up : within(shift, -63, 0) ? down : 0,
                                     within(shift, 64, 128) ? up : within(shift, 1, 64) ? down : 0);
   return whole < 0 ? neg128(magnitude) : magnitude;
 }
 
-// The nearest integer, ties to even, modulo 2^128.
+// Rounds to the nearest integer, ties to even, modulo 2^128. When the high part is halfway between two integers, the sign of
+// the low part decides.
 INLINE ulong2 to_integer(double2 a) {
   const double whole = rint(a.x), rest = a.x - whole;
   const bool past_the_tie = (rest == 0.5 && a.y > 0) || (rest == -0.5 && a.y < 0);
   return add128(wrapped(whole), wrapped(past_the_tie ? 2 * rest : rint(a.y)));
 }
 
-// Coefficient i of a buffer of integers of 1, 2 or 4 words, or with 0 of double-doubles.
+// Reads coefficient i of a buffer. `words` is 1, 2 or 4 for signed integers of that many 32-bit words, or 0 for double-doubles.
 INLINE double2 read_coefficient(global const uint *from, size_t i, uint words) {
   if (words == 0) return ((global const double2 *)from)[i];
   if (words == 4) return from_integer(((global const ulong2 *)from)[i]);

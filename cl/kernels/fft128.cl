@@ -1,7 +1,10 @@
-// Stages of the double-double FFT on a tile of 1024 points, by a work-group of 256 that holds four points each.
+// The double-double FFT on a tile of 1024 points. A work-group of 256 does it, and each work-item holds four points.
 //
-// A pass does the stages of two neighbouring bits of a point's place in the tile. A tile may be one spectrum,
-// several small ones, a run of a large one, or the rows of a large one that its first stages pair.
+// A point's place is its index in the tile, and the stage of bit b pairs the places that differ in that bit. A pass does the
+// stages of two neighbouring bits in registers, and passes exchange their points through local memory.
+//
+// A tile may hold one whole spectrum, or several small ones. Of a larger spectrum it holds either 1024 consecutive points, for
+// the last ten stages, or the points that the earlier stages pair with each other.
 
 #define TILE 1024
 #define ITEMS (TILE / 4)
@@ -9,7 +12,7 @@
 typedef struct {
   // The stages to do are those of the tile's bits from `low` up to, but not including, `high`.
   int low, high;
-  // The node of the tile's first stage, in the tree of twiddles.
+  // The twiddles form a binary tree, in which node n has the children 2n and 2n + 1. This is the first stage's node.
   uint root;
 } Stages;
 
@@ -19,10 +22,11 @@ INLINE int place(int bit, int e) {
   return (item >> bit << (bit + 2)) + (e << bit) + item % (1 << bit);
 }
 
-// Shuffled so that eight neighbouring work-items never share a bank.
+// The cell of local memory for a place. The permutation keeps eight neighbouring work-items in different banks.
 INLINE int cell(int place) { return place ^ (place >> 3 & 3) ^ (place >> 2 & 4); }
 
-// A work-item writes the cells that it last read, so one barrier is enough.
+// Trades the points of the pass at bit `from` for those of the pass at bit `to`. A work-item writes only the cells that it last
+// read, so no barrier is needed before the writes.
 INLINE void exchange(double4 *z, local double2 *cells, int from, int to) {
   UNROLL for (int e = 0; e < 4; e++) {
     cells[cell(place(from, e))] = z[e].lo;
@@ -32,7 +36,7 @@ INLINE void exchange(double4 *z, local double2 *cells, int from, int to) {
   UNROLL for (int e = 0; e < 4; e++) z[e] = (double4)(cells[cell(place(to, e))], cells[TILE + cell(place(to, e))]);
 }
 
-// The stage of a pass's upper bit, or of its lower one.
+// Does the stage of bit `pass_bit + upper`, where `upper` is 0 or 1, unless that is not among `stages`.
 INLINE void stage(double4 *z, int pass_bit, int upper, Stages stages, global const double4 *restrict nodes,
                   bool forward) {
   const int bit = pass_bit + upper, depth = stages.high - 1 - bit;
@@ -41,11 +45,11 @@ INLINE void stage(double4 *z, int pass_bit, int upper, Stages stages, global con
     const int u = upper ? pair : 2 * pair, v = u + 1 + upper;
     const double4 w = nodes[(stages.root << depth) + (place(pass_bit, u) >> (bit + 1) & ((1 << depth) - 1))];
     if (forward) butterfly(&z[u], &z[v], w);
-    else unbutterfly(&z[u], &z[v], w);
+    else inverse_butterfly(&z[u], &z[v], w);
   }
 }
 
-// Takes the points at place(8, e) to those at place(0, e).
+// The forward FFT. z[e] is the point at place(8, e) on entry, and the one at place(0, e) on return.
 INLINE void forward_tile(double4 *z, Stages stages, global const double4 *restrict nodes, local double2 *cells) {
   UNROLL for (int bit = 8; bit >= 0; bit -= 2) {
     stage(z, bit, 1, stages, nodes, true);
@@ -54,7 +58,7 @@ INLINE void forward_tile(double4 *z, Stages stages, global const double4 *restri
   }
 }
 
-// Takes the points at place(0, e) to those at place(8, e).
+// The inverse FFT, unscaled. z[e] is the point at place(0, e) on entry, and the one at place(8, e) on return.
 INLINE void inverse_tile(double4 *z, Stages stages, global const double4 *restrict nodes, local double2 *cells) {
   UNROLL for (int bit = 0; bit <= 8; bit += 2) {
     if (bit > 0) exchange(z, cells, bit - 2, bit);

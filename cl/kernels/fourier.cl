@@ -1,17 +1,18 @@
-// Batched double-double transforms of any size, and pointwise work.
+// Batches of negacyclic FFTs in double-double arithmetic, and pointwise products of their spectra. `docs/f128.md` defines them.
 //
-// Spectra of up to a tile take one launch, which is both outer and inner. Larger ones take an outer launch for the
-// stages that span more than a tile, and an inner one for the last ten. Points are counted through the whole batch.
+// A spectrum that fits in a tile takes one launch. A larger one takes two: an outer launch for the stages that pair points of
+// different tiles, and an inner launch for the last ten stages. Points are numbered through the whole batch.
 
 typedef struct {
+  // The logarithm of the number of points in a spectrum.
   uint log_points;
-  // Words in an integer coefficient, or 0 for double-doubles.
+  // The 32-bit words in an integer coefficient, or 0 if the coefficients are double-doubles.
   uint words;
-  // Whether this launch has the stages next to the coefficients, and whether those next to the spectrum.
+  // An outer launch reads or writes coefficients, and an inner launch finished spectra. A single launch is both.
   uint outer, inner;
 } Launch;
 
-// Returning the struct would make clang emit a hint that Oclgrind cannot run.
+// Finds the stages that this work-group does. Returning the struct would make clang emit a hint that Oclgrind cannot run.
 INLINE void find_stages(Stages *stages, Launch launch) {
   const int spare = launch.log_points - 10;
   if (!launch.inner) *stages = (Stages){10 - spare, 10, 1};
@@ -19,7 +20,8 @@ INLINE void find_stages(Stages *stages, Launch launch) {
   else *stages = (Stages){0, 10, (1 << spare) + get_group_id(0) % (1 << spare)};
 }
 
-// The point at a place in this work-group's tile.
+// The number of the point at a place in this work-group's tile. An outer launch sees a spectrum as rows of TILE points, and
+// its tile takes a few columns from every row.
 INLINE size_t point_at(Launch launch, int place) {
   const size_t tile = get_group_id(0);
   if (launch.inner) return tile * TILE + place;
@@ -27,12 +29,13 @@ INLINE size_t point_at(Launch launch, int place) {
   return (tile >> spare << launch.log_points) + place / columns * TILE + tile % (1 << spare) * columns + place % columns;
 }
 
-// The coefficient that is a point's real part. Its imaginary part is half a polynomial later.
+// The index of the coefficient that is a point's real part. Its imaginary part is half a polynomial later.
 INLINE size_t coefficient_of(Launch launch, size_t point) {
   return point + (point >> launch.log_points << launch.log_points);
 }
 
-// The results go to `spectra` from point `first` on.
+// Transforms the coefficients in `from`, times `scale`, and writes `spectra` from point `first` on. The batch has `points`
+// points. A launch that is only inner continues from what the outer one left in `spectra`.
 kernel ITEMS_IN_GROUP(ITEMS)
 void forward(global const uint *restrict from, global double *spectra, global const double4 *restrict nodes,
              Launch launch, double scale, ulong points, ulong first) {
@@ -56,7 +59,8 @@ void forward(global const uint *restrict from, global double *spectra, global co
   }
 }
 
-// Unless the launch is outer, `to` gets points and not coefficients.
+// Transforms spectra back to coefficients, times `scale`. A launch that is only inner writes points to `to`, for the outer
+// launch to finish.
 kernel ITEMS_IN_GROUP(ITEMS)
 void inverse(global const double *restrict spectra, global uint *restrict to, global const double4 *restrict nodes,
              Launch launch, double scale, ulong points) {
@@ -82,6 +86,7 @@ void inverse(global const double *restrict spectra, global uint *restrict to, gl
   }
 }
 
+// The pointwise product of two batches of spectra. With `accumulate`, it is added to what `to` holds.
 kernel void multiply(global const double *a, global const double *b, global double *to, uint accumulate, ulong points) {
   const size_t point = get_global_id(0);
   if (point >= points) return;
@@ -89,7 +94,8 @@ kernel void multiply(global const double *a, global const double *b, global doub
   store_point(to, point, settle(accumulate ? sum(load_point(to, point), z) : z));
 }
 
-// Shows each real operation, for tests.
+// Exposes the real operations to tests. A point's two parts are the operands, and each spectrum in turn gets another two
+// of the operations.
 kernel void probe(global const double *from, global double *to, uint log_points, ulong points) {
   const size_t point = get_global_id(0);
   if (point >= points) return;

@@ -1,11 +1,13 @@
-// The keyswitch: the masks' digits, a matrix, times the key, modulo 2^32.
+// The LWE keyswitch: (0, body) - sum of digit * row, modulo 2^32, over the gadget digits of the mask and the rows of the key.
+// For a batch of ciphertexts that is a matrix product.
 //
-// A work-item holds COLUMNS words of TILE ciphertexts, and a work-group spans whole rows. Groups along the
-// second dimension share the coefficients, RUN at a time, and add their parts to `to`, which starts as
-// zeros. Sums modulo 2^32 do not depend on their order.
+// A work-group switches TILE ciphertexts, and each of its work-items sums COLUMNS words of each. The grid's second dimension
+// divides the mask's coefficients among work-groups, RUN at a time. Each adds its part to `to`, which the host has zeroed.
+// Addition modulo 2^32 is associative, so the order of the atomic additions does not change the result.
 
-// The negated digits of a torus value, least significant first.
-INLINE void cut(uint word, uint *digits) {
+// The signed gadget decomposition of a torus value, least significant digit first. It decomposes the magnitude and gives each
+// digit the value's sign, so that the digits' mean is zero. The digits come out negated, so the keyswitch only has to add.
+INLINE void decompose(uint word, uint *digits) {
   const uint middle = 1 << (KEYSWITCH_BITS - 1), dropped = 32 - KEYSWITCH_BITS * KEYSWITCH_LEVELS;
   const uint polarity = (int)word >> 31 | 1;
   uint rest = (word * polarity + (1 << (dropped - 1))) >> dropped;
@@ -15,7 +17,8 @@ INLINE void cut(uint word, uint *digits) {
   }
 }
 
-// The key's rows are padded to COLUMNS words for each work-item.
+// Switches `count` ciphertexts, from number `first` on, to results of `width` words. Each row of the key is padded to COLUMNS
+// words for each work-item.
 kernel void keyswitch(global const uint *restrict from, global const uint *restrict key, global uint *to,
                       uint width, uint first, uint count) {
   local uint digits[RUN * KEYSWITCH_LEVELS][TILE] __attribute__((aligned(16)));
@@ -28,7 +31,7 @@ kernel void keyswitch(global const uint *restrict from, global const uint *restr
   for (uint start = get_group_id(1) * RUN; start < N; start += get_num_groups(1) * RUN) {
     for (uint i = item; i < RUN * TILE; i += items) {
       uint own[KEYSWITCH_LEVELS];
-      cut(i / RUN < live ? from[i / RUN * LARGE + start + i % RUN] : 0, own);
+      decompose(i / RUN < live ? from[i / RUN * LARGE + start + i % RUN] : 0, own);
       UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++)
         digits[i % RUN * KEYSWITCH_LEVELS + level][i / RUN] = own[level];
     }

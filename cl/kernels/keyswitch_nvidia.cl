@@ -1,35 +1,40 @@
-// The keyswitch on NVIDIA's tensor cores. Each byte of the key's words is a matrix of its own, and a digit fits a byte.
+// The keyswitch of `keyswitch.cl` on NVIDIA's tensor cores, which multiply matrices of bytes. A digit fits a signed byte. The
+// key is split into four matrices, one for each byte of its words, and the four products are shifted and added.
 //
-// One instruction of a warp takes 16 columns of the key and an octet of ciphertexts through a step: one level of 32
-// coefficients. Both operands are stored as its 32 lanes hold them, so every read is contiguous.
+// One `mma` instruction of a warp multiplies 16 columns of the key by the digits of 8 ciphertexts, an octet. It covers one
+// step, which is one level of 32 coefficients. Both operands are stored in the order in which the warp's 32 lanes hold them,
+// so every read is contiguous.
 
 #define STEPS (N / 32 * KEYSWITCH_LEVELS)
 
-// Writes the digits, by octet, step and lane, and starts each result as its ciphertext's body.
+// Decomposes the masks, and writes the digits ordered by octet, step and lane. It also sets each result to (0, body).
 kernel void keyswitch_digits(global const uint *restrict from, global uint2 *restrict digits, global uint *restrict to,
                              uint width, uint first, uint count) {
   const uint lane = get_global_id(0) % 32, run = get_global_id(0) / 32, c = get_group_id(1) * 8 + lane / 4;
-  from += (size_t)(first + c) * LARGE, to += (size_t)(first + c) * width;
+  from += (size_t)(first + c) * LARGE;
+  to += (size_t)(first + c) * width;
   digits += ((size_t)get_group_id(1) * STEPS + run * KEYSWITCH_LEVELS) * 32 + lane;
   uint packed[KEYSWITCH_LEVELS][2] = {{0}}, own[KEYSWITCH_LEVELS];
   if (c < count) {
     UNROLL for (int i = 0; i < 8; i++) {
-      cut(from[run * 32 + i * 4 + lane % 4], own);
+      decompose(from[run * 32 + i * 4 + lane % 4], own);
       UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++) packed[level][i / 4] |= own[level] % 256 << i % 4 * 8;
     }
     for (uint i = run * 4 + lane % 4; i < width; i += N / 8) to[i] = i == width - 1 ? from[N] : 0;
   }
-  UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++) digits[level * 32] = (uint2)(packed[level][0], packed[level][1]);
+  UNROLL for (int level = 0; level < KEYSWITCH_LEVELS; level++)
+    digits[level * 32] = (uint2)(packed[level][0], packed[level][1]);
 }
 
-// A warp takes 16 columns and OCTETS octets through one of `parts` parts of the steps. The key is by 16 columns, step, byte
-// and lane.
+// Adds the product of the digits and the key to the results. A warp takes 16 columns and OCTETS octets. The steps are divided
+// among `parts` warps, so that a small batch still fills the device. The key is ordered by 16 columns, step, byte and lane.
 kernel void keyswitch_product(global const uint2 *restrict digits, global const uint4 *restrict key, global uint *to,
                               uint width, uint first, uint count, uint parts) {
   const uint lane = get_global_id(0) % 32, columns = get_global_id(0) / 32, steps = STEPS / parts;
   const uint octet = get_group_id(1) / parts * OCTETS, first_step = get_group_id(1) % parts * steps;
   if (columns * 16 >= width) return;
-  key += (columns * STEPS + first_step) * 4 * 32 + lane, digits += ((size_t)octet * STEPS + first_step) * 32 + lane;
+  key += (columns * STEPS + first_step) * 4 * 32 + lane;
+  digits += ((size_t)octet * STEPS + first_step) * 32 + lane;
 
   uint sums[OCTETS][4][4] = {{{0}}};
   _Pragma("unroll 2") for (uint step = 0; step < steps; step++) {

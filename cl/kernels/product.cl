@@ -1,17 +1,22 @@
-// The external product with a key entry in global memory.
+// TFHE's external product, with a GGSW ciphertext in global memory. `product_hopper.cl` has the variant for Hopper.
 
+// A barrier for the work-items that share an accumulator. Here those are the whole work-group.
 #define SYNC_CHAIN() SYNC()
 
+// Loads this work-item's quad q from each of the four spectra of a GGSW ciphertext.
 INLINE void load_quad(double2 key[4][4], global const double2 *entry, int q) {
   UNROLL for (int point = 0; point < 4; point++)
     UNROLL for (int k = 0; k < 4; k++) key[point][k] = entry[k * POINTS + place(point) + own_quad(q)];
 }
 
-// z[e] is point item + e * ITEMS: digits going in, and the product on the real torus coming out.
+// Multiplies the accumulator by the GGSW ciphertext `entry`. z[e] is point own_item() + e * ITEMS of this work-item's
+// polynomial. It holds gadget digits on entry, and on return the product, which is not yet reduced modulo 1.
 //
-// `borrowed` says that the caller has been reading the cells for something else. EARLY_QUADS quads of the key are
-// asked for at the start, which hides their latency when no other work-group is there to do so. A LEAN
-// build asks for no quad until it is needed, and its extra barrier keeps the compiler from holding two at once.
+// `borrowed` says that other work-items may still be reading `cells`, which the caller has used for something else.
+//
+// The first EARLY_QUADS quads of the key are loaded before the forward FFT. That hides their latency when the compute unit has
+// no other work-group to run. A LEAN build loads each quad only when it is needed, and its extra barrier keeps the compiler
+// from holding two at once.
 INLINE void external_product(double2 *z, global const double2 *entry, const Twiddles *w,
                              local double2 *cells, bool borrowed) {
   double2 key[QUADS][4][4], quad[2][4];
