@@ -20,15 +20,17 @@
 #define UNROLL_BY(usual, lean) _Pragma(usual)
 #endif
 
-// Kernels negate a double with this macro, and never with a minus sign. Intel's compiler for CPUs (2026.2) takes the result
-// of a floating-point negation to be the same in every work-item: after a barrier, all of them have the last one's value.
+// Kernels negate a double or a double2 with these macros, and never with a minus sign. Intel's compiler for CPUs (2026.2) treats
+// the result of a floating-point negation as the same in every work-item: after a barrier, all of them have the last one's value.
 // `tests/driver/negation.cl` shows it. The optimiser moves and shares negations, so one that crosses no barrier in the source
-// is not safe either. Flipping the sign bit gives the same bits. It is done on a pair of words, because LLVM can turn the
-// flip of a whole `ulong` back into a negation. Other compilers keep the minus sign, which costs a GPU no instruction.
+// is not safe either. Flipping the sign bit gives the same bits. It is done on 32-bit words, because LLVM can turn the flip of
+// a whole `ulong` back into a negation. Other compilers keep the minus sign, which costs a GPU no instruction.
 #ifdef __INTEL_LLVM_COMPILER
 #define NEGATE(x) as_double(as_uint2(x) ^ (uint2)(0, 1u << 31))
+#define NEGATE_PAIR(x) as_double2(as_uint4(x) ^ (uint4)(0, 1u << 31, 0, 1u << 31))
 #else
 #define NEGATE(x) (-(x))
+#define NEGATE_PAIR(x) (-(x))
 #endif
 
 // The words in an LWE ciphertext under the large key, which is the one that sample extraction gives: N of mask, then the body.

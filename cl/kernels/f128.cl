@@ -9,8 +9,6 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL FP_CONTRACT OFF
 
-INLINE double2 neg(double2 a) { return (double2)(NEGATE(a.x), NEGATE(a.y)); }
-
 // 2Sum: the rounded sum of a and b, and its exact error.
 INLINE double2 two_sum(double a, double b) {
   const double hi = a + b, from_b = hi - a;
@@ -57,7 +55,7 @@ INLINE double2 add(double2 a, double2 b) {
   return tidy((double2)(partial.x, partial.y + low.y));
 }
 
-INLINE double2 sub(double2 a, double2 b) { return add(a, neg(b)); }
+INLINE double2 sub(double2 a, double2 b) { return add(a, NEGATE_PAIR(b)); }
 INLINE double2 quick_add(double2 a, double2 b) { return tidy(rough_add(a, b)); }
 INLINE double2 quick_sub(double2 a, double2 b) { return tidy(rough_sub(a, b)); }
 INLINE double2 mul(double2 a, double2 b) { return tidy(rough_mul(a, b)); }
@@ -86,7 +84,7 @@ INLINE void butterfly(double4 *u, double4 *v, double4 w) {
 INLINE void inverse_butterfly(double4 *u, double4 *v, double4 w) {
   const double4 apart = difference(*u, *v);
   *u = sum(*u, *v);
-  *v = product((double4)(w.lo, neg(w.hi)), apart);
+  *v = product((double4)(w.lo, NEGATE_PAIR(w.hi)), apart);
 }
 
 // Spectra are stored in blocks of RUN points. A block has the first double of each of its points, then the second of each, and
