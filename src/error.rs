@@ -1,5 +1,7 @@
 //! The library's one error type.
 
+use std::path::Path;
+
 use lockstep_reference::Fault;
 
 /// A result whose error is Lockstep's.
@@ -63,6 +65,15 @@ impl Error {
     /// Gives an [`Error::Invalid`] the name of the operation that met it.
     pub(crate) fn within(self, operation: &'static str) -> Self {
         if let Self::Invalid(cause) = self { Self::operand(operation, cause) } else { self }
+    }
+
+    /// Puts a path before an error about its file.
+    pub(crate) fn about(self, path: &Path) -> Self {
+        match self {
+            Self::Format(cause) => Self::Format(format!("{}: {cause}", path.display())),
+            Self::Io { kind, cause } => Self::Io { kind, cause: format!("{}: {cause}", path.display()) },
+            other => other,
+        }
     }
 
     pub(crate) fn io(what: &str, error: &std::io::Error) -> Self {

@@ -1,17 +1,85 @@
-//! Large buffers on the host, for which a lack of memory is an error and not an abort.
+//! Memory on the host, for which a shortage is an error and not an abort.
+//!
+//! Rust aborts when an ordinary allocation fails, however small it is. So a large buffer is allocated here, where it may
+//! fail, and is also refused if it would leave too little for the small allocations that follow it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
+use bytemuck::Zeroable;
 use zeroize::Zeroize;
 
 use crate::{Error, Result};
+
+/// An amount of memory that must stay free.
+pub(crate) struct Margin {
+    bytes: usize,
+    /// The bytes that have been granted since the allocator was last asked.
+    granted: AtomicUsize,
+}
+
+/// What every large allocation leaves free. It is over 32 MiB, so glibc maps and unmaps a probe of this size directly, and
+/// does not tune its thresholds to it.
+static MARGIN: Margin = Margin::new(33 << 20);
+
+impl Margin {
+    /// Asking the allocator takes two system calls, so this many bytes are granted between two questions.
+    const UNASKED: usize = 1 << 20;
+
+    pub const fn new(bytes: usize) -> Self {
+        Self { bytes, granted: AtomicUsize::new(Self::UNASKED) }
+    }
+
+    /// Checks that `bytes` more can be allocated and still leave the margin. The probe's pages are never touched.
+    pub fn check(&self, bytes: usize) -> Result<()> {
+        let counted = bytes.min(Self::UNASKED);
+        if self.granted.fetch_add(counted, Ordering::Relaxed).saturating_add(counted) < Self::UNASKED {
+            return Ok(());
+        }
+        let mut probe = Vec::<u8>::new();
+        let has_room = probe.try_reserve_exact(bytes.saturating_add(self.bytes)).is_ok();
+        // The optimiser may otherwise remove an allocation that nothing uses, and take it to have succeeded.
+        std::hint::black_box(&mut probe);
+        self.granted.store(if has_room { 0 } else { Self::UNASKED }, Ordering::Relaxed);
+        if has_room { Ok(()) } else { Err(no_room::<u8>(bytes)) }
+    }
+}
 
 fn no_room<W>(count: usize) -> Error {
     Error::OutOfMemory(format!("the host has no room for {} bytes", count.saturating_mul(size_of::<W>())))
 }
 
+/// Checks that there is room for `count` values of a type. Call this before work that makes many small allocations.
+pub(crate) fn check_room<W>(count: usize) -> Result<()> {
+    MARGIN.check(count.saturating_mul(size_of::<W>()))
+}
+
 /// Makes room for exactly `more` words.
 pub(crate) fn reserve<W>(words: &mut Vec<W>, more: usize) -> Result<()> {
+    check_room::<W>(more.saturating_sub(words.capacity() - words.len()))?;
     words.try_reserve_exact(more).map_err(|_| no_room::<W>(more))
+}
+
+/// Makes room for at least `more` words, in a vector that will grow again. It doubles, or grows by an eighth if memory is
+/// short.
+pub(crate) fn grow<W>(words: &mut Vec<W>, more: usize) -> Result<()> {
+    if words.capacity() - words.len() >= more {
+        return Ok(());
+    }
+    reserve(words, more.max(words.len())).or_else(|_| reserve(words, more.max(words.len() / 8)))
+}
+
+/// [`Vec::push`], with an error in place of an abort.
+pub(crate) fn push<W>(words: &mut Vec<W>, word: W) -> Result<()> {
+    grow(words, 1).map(|()| words.push(word))
+}
+
+/// The first `count` words of an iterator.
+pub(crate) fn collect<W>(count: usize, from: impl IntoIterator<Item = W>) -> Result<Vec<W>> {
+    let mut words = Vec::new();
+    reserve(&mut words, count)?;
+    words.extend(from.into_iter().take(count));
+    Ok(words)
 }
 
 pub(crate) fn zeros<W: Copy + Default>(count: usize) -> Result<Vec<W>> {
@@ -21,11 +89,18 @@ pub(crate) fn zeros<W: Copy + Default>(count: usize) -> Result<Vec<W>> {
     Ok(words)
 }
 
+/// Zeros of which few will be used. The system gives them without touching their pages, so the others cost no time.
+pub(crate) fn sparse_zeros<W: Zeroable>(count: usize) -> Result<Vec<W>> {
+    check_room::<W>(count)?;
+    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| no_room::<W>(count))
+}
+
 /// Words that are aligned for the host's transforms, and wiped on drop.
 pub(crate) struct Words(pub ABox<[u64]>);
 
 impl Words {
     pub fn zeros(count: usize) -> Result<Self> {
+        check_room::<u64>(count)?;
         let mut words = AVec::new(CACHELINE_ALIGN);
         words.try_reserve_exact(count).map_err(|_| no_room::<u64>(count))?;
         words.resize(count, 0);

@@ -47,6 +47,12 @@ pub use device::Device;
 pub use error::{Error, Result};
 pub use format::Stored;
 
+/// Files beyond [`Stored`]: reading one of unknown kind or under a limit, inspecting it, and saving several together.
+pub mod files {
+    pub use crate::format::{Reader, Replace, Transaction};
+    pub use crate::inspect::Summary;
+}
+
 /// What the command line, the tests and the fuzzers share with the library. It is no part of the
 /// library's interface, and may change in any release.
 #[doc(hidden)]
@@ -54,7 +60,6 @@ pub mod unstable {
     pub use num_bigint::BigInt;
 
     pub use crate::device::{Listing, backend, device_on, list_devices};
-    pub use crate::format::{Staged, check_target, is_key, open_either, open_with};
     pub use crate::inspect::inspect;
     pub use crate::layers::{Call, Checked, Fallback, Layer, Operands, Several, Source, Tables};
     pub use crate::rlwe::keys::residues;

@@ -31,6 +31,7 @@ as_bytes! {
     [] tfhe::PublicKey;
     [] tfhe::ServerKey;
     [T: Plain] tfhe::Ciphertext<T>;
+    [] tfhe::Ciphertext<tfhe::dynamic::Dynamic>;
     [T: Plain] tfhe::Squashed<T>;
     [] bfv::Params;
     [] ckks::Params;

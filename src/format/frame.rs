@@ -1,66 +1,29 @@
 //! What every file has around its body: the header, the description and two checksums.
 
-use std::fmt;
 use std::io::{ErrorKind, Read, Write};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use zeroize::Zeroizing;
 
-use super::{Fields, Record, malformed};
+use super::kind::NEWEST_VERSION;
+use super::{Fields, Item, Kind, Record, Sizes, Version, malformed};
 use crate::fallible::reserve;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8; 8] = b"LOCKSTEP";
-/// The format that is written, and the newest that is read.
-const VERSION: u16 = 1;
+/// Where the item's number is: after the magic, the version and the scheme.
+pub(super) const ITEM_OFFSET: usize = 11;
 /// Bytes before the description.
 const HEADER: usize = 56;
 const CHECKSUM: u64 = 32;
 const MAX_DESCRIPTION: u32 = 1 << 16;
 const MAX_BODY: u64 = 1 << 38;
-/// Bytes that are read or written at a time. A secret is no larger, so it is never moved and left behind.
+/// Bytes that are read or written at a time. No secret key is larger, so no buffer grows while it holds one, which
+/// would leave a copy behind.
 const CHUNK: usize = 1 << 20;
 
 /// Tells one key set from another. It is public, and tells nothing about the secrets.
 pub type KeyId = [u8; 32];
-
-/// A scheme, by its number in a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Family {
-    Tfhe = 1,
-    Bfv = 2,
-    Ckks = 3,
-}
-
-/// What a file holds, by its number.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Item {
-    Params = 1,
-    ClientKey = 2,
-    PublicKey = 3,
-    ServerKey = 4,
-    Ciphertext = 5,
-    Squashed = 6,
-}
-
-const FAMILIES: [(Family, &str); 3] = [(Family::Tfhe, "TFHE"), (Family::Bfv, "BFV"), (Family::Ckks, "CKKS")];
-const ITEMS: [(Item, &str); 6] = [
-    (Item::Params, "parameter set"),
-    (Item::ClientKey, "client key"),
-    (Item::PublicKey, "public key"),
-    (Item::ServerKey, "server key"),
-    (Item::Ciphertext, "ciphertext"),
-    (Item::Squashed, "squashed ciphertext"),
-];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Kind(pub Family, pub Item);
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", FAMILIES[self.0 as usize - 1].1, ITEMS[self.1 as usize - 1].1)
-    }
-}
 
 /// Turns words from the host's byte order to little-endian, or back.
 fn swap_if_needed<W: Pod>(bytes: &mut [u8]) {
@@ -73,15 +36,17 @@ fn swap_if_needed<W: Pod>(bytes: &mut [u8]) {
 pub struct Sink<'a> {
     stream: &'a mut dyn Write,
     kind: Kind,
+    version: Version,
     hasher: Zeroizing<blake3::Hasher>,
-    waiting: Zeroizing<Vec<u8>>,
+    /// Bytes that are hashed, but not yet written to the stream.
+    buffer: Zeroizing<Vec<u8>>,
     /// Bytes of the body that are still to come.
     owed: u64,
 }
 
 impl<'a> Sink<'a> {
-    pub(super) fn new(stream: &'a mut dyn Write, kind: Kind) -> Self {
-        Self { stream, kind, hasher: Zeroizing::default(), waiting: Zeroizing::default(), owed: 0 }
+    pub(super) fn new(stream: &'a mut dyn Write, kind: Kind, version: Version) -> Self {
+        Self { stream, kind, version, hasher: Zeroizing::default(), buffer: Zeroizing::default(), owed: 0 }
     }
 
     /// Writes all that comes before a body of `length` bytes.
@@ -90,14 +55,14 @@ impl<'a> Sink<'a> {
             return Err(Error::Invalid(format!("this {} is past the limits of a file", self.kind)));
         }
         let mut head = Record::default();
-        head.bytes(MAGIC).bytes(&VERSION.to_le_bytes()).bytes(&[self.kind.0 as u8, self.kind.1 as u8]);
+        head.bytes(MAGIC).bytes(&self.version.to_le_bytes()).bytes(&[self.kind.0 as u8, self.kind.1 as u8]);
         head.bytes(&(description.0.len() as u32).to_le_bytes())
             .number(length)
             .bytes(id)
             .bytes(&description.0);
         let checksum = blake3::hash(&head.0);
         self.owed = head.bytes(checksum.as_bytes()).0.len() as u64 + length;
-        self.waiting.reserve_exact((self.owed + CHECKSUM).min(CHUNK as u64) as usize);
+        reserve(&mut self.buffer, (self.owed.min(CHUNK as u64) + CHECKSUM) as usize)?;
         self.words(&head.0)
     }
 
@@ -105,20 +70,20 @@ impl<'a> Sink<'a> {
     pub fn words<W: Pod>(&mut self, words: &[W]) -> Result<()> {
         self.owed = self.owed.wrapping_sub(size_of_val(words) as u64);
         for bytes in cast_slice::<W, u8>(words).chunks(CHUNK) {
-            if self.waiting.len() + bytes.len() > CHUNK {
+            if self.buffer.len() + bytes.len() > CHUNK {
                 self.send()?;
             }
-            let start = self.waiting.len();
-            self.waiting.extend_from_slice(bytes);
-            swap_if_needed::<W>(&mut self.waiting[start..]);
-            self.hasher.update(&self.waiting[start..]);
+            let start = self.buffer.len();
+            self.buffer.extend_from_slice(bytes);
+            swap_if_needed::<W>(&mut self.buffer[start..]);
+            self.hasher.update(&self.buffer[start..]);
         }
         Ok(())
     }
 
     fn send(&mut self) -> Result<()> {
-        self.stream.write_all(&self.waiting).map_err(|error| Error::io("could not write", &error))?;
-        self.waiting.clear();
+        self.stream.write_all(&self.buffer).map_err(|error| Error::io("could not write", &error))?;
+        self.buffer.clear();
         Ok(())
     }
 
@@ -129,7 +94,7 @@ impl<'a> Sink<'a> {
                 self.kind
             )));
         }
-        self.waiting.extend_from_slice(self.hasher.finalize().as_bytes());
+        self.buffer.extend_from_slice(self.hasher.finalize().as_bytes());
         self.send()?;
         self.stream.flush().map_err(|error| Error::io("could not write", &error))
     }
@@ -138,20 +103,23 @@ impl<'a> Sink<'a> {
 /// A file whose header and description have been read, and have passed their checksum.
 pub struct Head<'a> {
     pub kind: Kind,
-    pub version: u16,
+    pub version: Version,
     pub id: KeyId,
     pub fields: Fields,
     /// Bytes in the whole file.
     pub size: u64,
+    /// The most memory that the reader lets the file take.
+    pub(super) memory_limit: u64,
+    /// Bytes in the body.
     length: u64,
     body: Body<'a>,
 }
 
 impl<'a> Head<'a> {
     /// `size` is how many bytes the stream has, if that is known.
-    pub(crate) fn read(stream: &'a mut dyn Read, size: Option<u64>) -> Result<Self> {
+    pub(super) fn read(mut stream: Box<dyn Read + 'a>, size: Option<u64>) -> Result<Self> {
         let mut start = Vec::with_capacity(HEADER);
-        stream
+        (&mut stream)
             .take(HEADER as u64)
             .read_to_end(&mut start)
             .map_err(|error| Error::io("could not read", &error))?;
@@ -168,14 +136,17 @@ impl<'a> Head<'a> {
         if header.0.len() < HEADER {
             return malformed("the file is cut short in its header");
         }
-        let (_, version) = (header.word()?, u16::from_le_bytes(header.bytes()?));
-        if version > VERSION {
+        let _magic = header.word()?;
+        let version = Version::from_le_bytes(header.bytes()?);
+        if version > NEWEST_VERSION {
             return malformed(format!(
-                "the file has format version {version}, and this Lockstep reads up to {VERSION}; upgrade it"
+                "the file has format version {version}, and this Lockstep reads up to {NEWEST_VERSION}; upgrade it"
             ));
         }
-        let ([family, item], described) = (header.bytes()?, u32::from_le_bytes(header.bytes()?));
-        let (length, id) = (header.word()?, header.bytes()?);
+        let [family, item] = header.bytes()?;
+        let described = u32::from_le_bytes(header.bytes()?);
+        let length = header.word()?;
+        let id = header.bytes()?;
         if described > MAX_DESCRIPTION || length > MAX_BODY {
             return malformed(format!(
                 "the file claims {described} and {length} bytes, past the limits of {MAX_DESCRIPTION} and {MAX_BODY}"
@@ -183,11 +154,9 @@ impl<'a> Head<'a> {
         }
         let fields = Fields(body.words(described as usize)?.into_iter());
         body.check("header")?;
-        let kind =
-            match (FAMILIES.iter().find(|f| f.0 as u8 == family), ITEMS.iter().find(|i| i.0 as u8 == item)) {
-                (Some(family), Some(item)) if version > 0 => Kind(family.0, item.0),
-                _ => return malformed(format!("format version {version} has no kind {family}.{item}")),
-            };
+        let Some(kind) = Kind::from_numbers(family, item, version) else {
+            return malformed(format!("format version {version} has no kind {family}.{item}"));
+        };
         if kind.1 == Item::Params && id != KeyId::default() {
             return malformed("a parameter set has the id of a key set");
         }
@@ -197,29 +166,34 @@ impl<'a> Head<'a> {
                 malformed(format!("the file is cut short: it has {size} of {whole} bytes"))
             }
             size if size > whole => malformed(format!("the file has {} bytes after its end", size - whole)),
-            size => Ok(Self { kind, version, id, fields, size, length, body }),
+            size => Ok(Self { kind, version, id, fields, size, memory_limit: u64::MAX, length, body }),
         }
     }
 
-    pub(super) fn expect(self, kind: Kind) -> Result<Self> {
-        if self.kind == kind { Ok(self) } else { malformed(format!("this is a {}, not a {kind}", self.kind)) }
-    }
-
+    /// Logs a warning if the file's parameters are not secure.
     pub fn note_security(&self, secure: bool) {
         if !secure {
             log::warn!("this {} has insecure parameters, which are only for tests", self.kind);
         }
     }
 
-    /// Reads the body, whose `length` follows from the description, and checks its checksum.
-    pub fn body<T>(mut self, length: u64, read: impl FnOnce(&mut Body<'_>) -> Result<T>) -> Result<T> {
+    /// Reads the body, whose size follows from the description, and checks its checksum.
+    pub fn body<T>(mut self, sizes: Sizes, read: impl FnOnce(&mut Body<'_>) -> Result<T>) -> Result<T> {
         if self.fields.0.len() > 0 {
             return malformed("the description has a field too many");
         }
-        if length != self.length {
+        if sizes.body != self.length {
             return malformed(format!(
-                "the body has {} bytes, but such a {} has {length}",
-                self.length, self.kind
+                "the body has {} bytes, but such a {} has {}",
+                self.length, self.kind, sizes.body
+            ));
+        }
+        if sizes.memory() > self.memory_limit {
+            return malformed(format!(
+                "this {} takes {} bytes of memory to open, past the limit of {}",
+                self.kind,
+                sizes.memory(),
+                self.memory_limit
             ));
         }
         let words = read(&mut self.body)?;
@@ -229,7 +203,7 @@ impl<'a> Head<'a> {
 
 /// The rest of a file that is being read.
 pub struct Body<'a> {
-    stream: &'a mut dyn Read,
+    stream: Box<dyn Read + 'a>,
     hasher: Zeroizing<blake3::Hasher>,
 }
 
@@ -238,7 +212,8 @@ impl Body<'_> {
     pub fn words<W: Pod>(&mut self, count: usize) -> Result<Vec<W>> {
         let mut words = Vec::new();
         while words.len() < count {
-            let (start, more) = (words.len(), (count - words.len()).min(CHUNK / size_of::<W>()));
+            let start = words.len();
+            let more = (count - start).min(CHUNK / size_of::<W>());
             if words.capacity() < start + more {
                 reserve(&mut words, (count - start).min(start.max(more)))?;
             }
@@ -260,8 +235,10 @@ impl Body<'_> {
         Ok(())
     }
 
+    /// Reads a checksum, and compares it with the hash of every byte before it.
     fn check(&mut self, part: &str) -> Result<()> {
-        let (expected, mut found) = (self.hasher.finalize(), [0u8; CHECKSUM as usize]);
+        let expected = self.hasher.finalize();
+        let mut found = [0u8; CHECKSUM as usize];
         self.fill(&mut found)?;
         if expected == found {
             Ok(())

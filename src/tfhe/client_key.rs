@@ -6,11 +6,11 @@ use lockstep_reference::squash;
 use lockstep_reference::tfhe::{LARGE, N};
 use zeroize::Zeroizing;
 
-use super::ciphertext::{Encrypted, Form, KeySet};
+use super::ciphertext::{Form, KeySet, RawCiphertext};
 use super::params::{GLWE_NOISE, LOG_DELTA};
 use super::radix::Type;
-use super::server_key::server_key_with_progress;
 use super::{Ciphertext, Params, Plain, ServerKey, plain};
+use crate::fallible::zeros;
 use crate::format::KeyId;
 use crate::random::{Freshness, Seed, Stream};
 use crate::{Error, Result};
@@ -25,9 +25,13 @@ pub struct ClientKey {
 
 pub(super) struct Secrets {
     pub keys: KeySet,
+    /// The seed from which the masks and the noise of the other keys grow.
     pub seed: Seed,
+    /// The LWE secret, of n bits, which a keyswitch leads to.
     pub small: Zeroizing<Vec<u64>>,
+    /// The GLWE secret, of N bits. Read as an LWE secret, it encrypts every value between two bootstraps.
     pub large: Zeroizing<Vec<u64>>,
+    /// The GLWE secret of squashed ciphertexts.
     pub squashing: Zeroizing<Vec<u64>>,
 }
 
@@ -39,7 +43,8 @@ impl Secrets {
 
     /// `bits` has a byte for each bit of the three secrets.
     pub fn new(keys: KeySet, bits: &[u8]) -> Result<Self> {
-        let (lengths, mut rest) = (Self::lengths(&keys.params), bits.iter());
+        let lengths = Self::lengths(&keys.params);
+        let mut rest = bits.iter();
         if bits.len() != lengths.iter().sum() || bits.iter().fold(0, |all, bit| all | bit) > 1 {
             return Err(Error::Format(format!("the secrets are not {lengths:?} bits, each 0 or 1")));
         }
@@ -49,7 +54,7 @@ impl Secrets {
     }
 }
 
-/// A byte for each bit.
+/// A byte for each bit. A word that is not a bit becomes 2, which [`Secrets::new`] refuses.
 pub(super) fn as_bytes(secrets: &[&[u64]]) -> Zeroizing<Vec<u8>> {
     let mut bytes = Zeroizing::new(Vec::with_capacity(secrets.iter().map(|bits| bits.len()).sum()));
     bytes.extend(secrets.iter().copied().flatten().map(|&bit| bit.min(2) as u8));
@@ -96,10 +101,10 @@ impl ClientKey {
     /// Makes the key that an [`Evaluator`](super::Evaluator) computes with, on all cores. Every call
     /// gives the same one. If memory runs out, [`Evaluator::new`](super::Evaluator::new) says so.
     pub fn server_key(&self) -> ServerKey {
-        server_key_with_progress(self, &|_| {})
+        self.server_key_with_progress(|_| {})
     }
 
-    /// Encrypts a value, with fresh randomness each time.
+    /// Encrypts a value, with fresh randomness each time. If memory runs out, any use of the ciphertext says so.
     pub fn encrypt<T: Plain>(&self, value: T) -> Ciphertext<T> {
         Ciphertext::new(encrypt(self, T::TYPE, plain::digits(value)))
     }
@@ -128,24 +133,32 @@ pub(super) fn encrypt_lwe(secret: &[u64], masks: &mut Stream, noisy_message: u64
     body[0] = dot(mask, secret).wrapping_add(noisy_message);
 }
 
-/// Encrypts a value of any type, given as its digits.
-pub fn encrypt(key: &ClientKey, ty: Type, digits: impl IntoIterator<Item = u8>) -> Encrypted {
-    let fresh = key.secrets().and_then(|secrets| Ok((secrets, key.freshness.next(&secrets.seed)?)));
-    let Ok((secrets, seed)) = fresh else {
-        return Encrypted { keys: None, form: Form::Whole, ty, words: Vec::new() };
-    };
-    let public = seed.derive("masks", &[]);
-    let (mut masks, mut noise) = (public.stream(0), seed.derive("noise", &[]).stream(0));
-    let mut words = vec![0; ty.digits() * LARGE];
+/// Encrypts a value of any type, given as its digits. A failure is carried in the result.
+pub fn encrypt(key: &ClientKey, ty: Type, digits: impl IntoIterator<Item = u8>) -> RawCiphertext {
+    try_encrypt(key, ty, digits).unwrap_or_else(|error| RawCiphertext {
+        keys: Err(error),
+        form: Form::Whole,
+        ty,
+        words: Vec::new(),
+    })
+}
+
+fn try_encrypt(key: &ClientKey, ty: Type, digits: impl IntoIterator<Item = u8>) -> Result<RawCiphertext> {
+    let secrets = key.secrets()?;
+    let seed = key.freshness.next(&secrets.seed)?;
+    let mask_seed = seed.derive("masks", &[]);
+    let mut masks = mask_seed.stream(0);
+    let mut noise = seed.derive("noise", &[]).stream(0);
+    let mut words = zeros(ty.digits() * LARGE)?;
     for (block, digit) in words.chunks_mut(LARGE).zip(digits) {
         let message = (u64::from(digit) << LOG_DELTA).wrapping_add(noise.noise(GLWE_NOISE));
         encrypt_lwe(&secrets.large, &mut masks, message, block);
     }
-    Encrypted { keys: Some(secrets.keys), form: Form::Seeded(*public.bytes()), ty, words }
+    Ok(RawCiphertext { keys: Ok(secrets.keys), form: Form::Seeded(*mask_seed.bytes()), ty, words })
 }
 
 /// Decrypts a value of any type to its digits.
-pub fn decrypt(key: &ClientKey, ciphertext: &Encrypted) -> Result<Zeroizing<Vec<u8>>> {
+pub fn decrypt(key: &ClientKey, ciphertext: &RawCiphertext) -> Result<Zeroizing<Vec<u8>>> {
     let secrets = key.secrets()?;
     ciphertext.check(&secrets.keys)?;
     let secret = if ciphertext.form == Form::Compressed { &secrets.small } else { &secrets.large };

@@ -3,7 +3,7 @@
 use lockstep_reference::cpu::accumulator::{body_power, power};
 use lockstep_reference::tfhe::{Kind, N};
 
-use super::{Fhe, Plain};
+use super::Fhe;
 
 /// The bits that a compressed word keeps.
 pub(super) const BITS: u32 = (2 * N).ilog2();
@@ -12,7 +12,7 @@ pub(super) const BITS: u32 = (2 * N).ilog2();
 #[derive(Clone, Debug)]
 pub struct Compress<T>(pub(super) Fhe<T>);
 
-impl<T: Plain> Fhe<T> {
+impl<T> Fhe<T> {
     /// Asks [`compute`](super::Evaluator::compute) for this value as a ciphertext whose file is a twelfth of the size. It
     /// decrypts and loads like any other, and needs no extra key.
     ///
@@ -33,8 +33,9 @@ impl<T: Plain> Fhe<T> {
     }
 }
 
-/// The centred-mean switch, for both sets. Its result has no bits left for a bootstrap's own switch to round.
-pub(super) fn round(block: &mut [u32]) {
+/// Switches a block to the modulus 2N, with the classic set's centred-mean correction for both sets. The result is exact
+/// modulo 2N, so the switch of the bootstrap that loads it again adds no noise.
+pub(super) fn modulus_switch(block: &mut [u32]) {
     let body = body_power(Kind::Classic, block);
     block.iter_mut().for_each(|word| *word = (power(*word) as u32) << (32 - BITS));
     block[block.len() - 1] = (body as u32) << (32 - BITS);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::outputs::{Outputs, Wanted};
-use super::{Ciphertext, Cost, Fhe, Plain, Plan, Progress, ServerKey};
+use super::{Ciphertext, Cost, Fhe, Plan, Progress, ServerKey};
 use crate::{Device, Error, Result};
 
 /// A server key on a device. Clones share it, and their values.
@@ -29,7 +29,7 @@ impl Evaluator {
     }
 
     /// Puts a ciphertext on the device. One of other keys is an error. A compressed one takes a bootstrap for each two bits.
-    pub fn load<T: Plain>(&self, ciphertext: &Ciphertext<T>) -> Result<Fhe<T>> {
+    pub fn load<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Fhe<T>> {
         self.engine.load(&ciphertext.raw).map(Fhe::new)
     }
 
@@ -39,14 +39,14 @@ impl Evaluator {
     /// so that they run side by side. If a value was spoilt by a mistake, the error names the operation.
     pub fn compute<O: Outputs>(&self, values: O) -> Result<O::Ciphertexts> {
         values
-            .assemble(&mut self.engine.fetch(&Wanted::of(&values))?)
+            .assemble(&mut self.engine.fetch(&Wanted::of(&values)?)?)
             .ok_or_else(|| Error::Internal("a result is missing".into()))
     }
 
     /// Computes values as [`compute`](Self::compute) does, but leaves them on the device for later use. That
     /// frees what was recorded for them, so a long loop should call this now and then.
     pub fn evaluate(&self, values: impl Outputs) -> Result<Cost> {
-        self.engine.evaluate(&Wanted::of(&values).all(), None)
+        self.engine.evaluate(&Wanted::of(&values)?.all()?, None)
     }
 
     /// [`evaluate`](Self::evaluate), with a call to `report` as the work goes on. If that breaks, the result is
@@ -56,7 +56,7 @@ impl Evaluator {
         values: impl Outputs,
         mut report: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Cost> {
-        self.engine.evaluate(&Wanted::of(&values).all(), Some(&mut report))
+        self.engine.evaluate(&Wanted::of(&values)?.all()?, Some(&mut report))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A [`ClientKey`] encrypts and decrypts. Its [`ServerKey`] lets an [`Evaluator`] compute without seeing
 //! anything. Operators on [`Fhe`] values only record; [`Evaluator::compute`] then runs what is needed, with
-//! all independent work side by side.
+//! all independent work side by side. [`dynamic`] has the same for types that are chosen at run time.
 //!
 //! ```
 //! use lockstep_fhe::Device;
@@ -25,6 +25,7 @@ mod ciphertext;
 mod circuit;
 mod client_key;
 mod compress;
+pub mod dynamic;
 pub(crate) mod engine;
 mod evaluator;
 mod fhe;
@@ -55,10 +56,10 @@ pub use squash::{Squash, Squashed};
 
 /// This module's part of [`crate::unstable`].
 pub(crate) mod hidden {
-    pub use super::ciphertext::{Encrypted, typed, untyped, whole_ciphertext, whole_words};
+    pub use super::ciphertext::{RawCiphertext, typed, untyped, whole_ciphertext, whole_words};
     pub use super::client_key::{client_key_from_bits, decrypt, encrypt, secret_bits};
     pub use super::params::{INSECURE_CLASSIC, INSECURE_MULTI_BIT, insecure_smallest};
     pub use super::public_key::encrypt_in_public;
-    pub use super::server_key::{host_key, server_key_from_words, server_key_with_progress};
-    pub use super::squash::{Wide, squash_key};
+    pub use super::server_key::{host_key, server_key_from_words};
+    pub use super::squash::{RawSquashed, squash_key};
 }

@@ -1,10 +1,12 @@
 //! The shapes that `compute` takes and gives.
 
-use super::ciphertext::Encrypted;
+use super::ciphertext::RawCiphertext;
 use super::radix::Radix;
-use super::squash::Wide;
+use super::squash::RawSquashed;
 use super::{Ciphertext, Compress, Fhe, Plain, Squash, Squashed};
+use crate::fallible::{collect, push};
 use crate::nested_outputs::nested_outputs;
+use crate::{Error, Result};
 
 /// The values in some outputs, in order.
 #[derive(Default)]
@@ -12,25 +14,28 @@ pub struct Wanted {
     pub(super) plain: Vec<Radix>,
     pub(super) compressed: Vec<Radix>,
     pub(super) squashed: Vec<Radix>,
+    /// Set if a value could not be listed for lack of memory.
+    pub(super) shortage: Option<Error>,
 }
 
 impl Wanted {
-    pub(super) fn of(outputs: &impl Outputs) -> Self {
+    pub(super) fn of(outputs: &impl Outputs) -> Result<Self> {
         let mut wanted = Self::default();
         outputs.list(&mut wanted);
-        wanted
+        wanted.shortage.take().map_or(Ok(wanted), Err)
     }
 
-    pub(super) fn all(self) -> Vec<Radix> {
-        self.plain.into_iter().chain(self.compressed).chain(self.squashed).collect()
+    pub(super) fn all(self) -> Result<Vec<Radix>> {
+        let count = self.plain.len() + self.compressed.len() + self.squashed.len();
+        collect(count, self.plain.into_iter().chain(self.compressed).chain(self.squashed))
     }
 }
 
 /// The ciphertexts of what was wanted.
 pub struct Computed {
-    pub(super) plain: std::vec::IntoIter<Encrypted>,
-    pub(super) compressed: std::vec::IntoIter<Encrypted>,
-    pub(super) squashed: std::vec::IntoIter<Wide>,
+    pub(super) plain: std::vec::IntoIter<RawCiphertext>,
+    pub(super) compressed: std::vec::IntoIter<RawCiphertext>,
+    pub(super) squashed: std::vec::IntoIter<RawSquashed>,
 }
 
 mod sealed {
@@ -48,15 +53,18 @@ pub trait Outputs: sealed::Sealed {
     fn assemble(&self, from: &mut Computed) -> Option<Self::Ciphertexts>;
 }
 
-/// Implements [`Outputs`] for a single value, given its list in [`Wanted`] and [`Computed`], and the path to its digits.
+/// Implements [`Outputs`] for a single value, given its list in [`Wanted`] and [`Computed`], and the fields that lead to
+/// its [`Radix`].
 macro_rules! single {
-    ($value:ident => $result:ident, $list:ident, $($path:tt)+) => {
-        impl<T: Plain> sealed::Sealed for $value<T> {}
-        impl<T: Plain> Outputs for $value<T> {
+    ($value:ident<T $(: $bound:ident)?> => $result:ident, $list:ident, $($path:tt)+) => {
+        impl<T $(: $bound)?> sealed::Sealed for $value<T> {}
+        impl<T $(: $bound)?> Outputs for $value<T> {
             type Ciphertexts = $result<T>;
 
             fn list(&self, to: &mut Wanted) {
-                to.$list.push(self$(.$path)+.clone());
+                if to.shortage.is_none() {
+                    to.shortage = push(&mut to.$list, self$(.$path)+.clone()).err();
+                }
             }
 
             fn assemble(&self, from: &mut Computed) -> Option<$result<T>> {
@@ -66,7 +74,7 @@ macro_rules! single {
     };
 }
 
-single!(Fhe => Ciphertext, plain, radix);
-single!(Compress => Ciphertext, compressed, 0 radix);
-single!(Squash => Squashed, squashed, 0 radix);
+single!(Fhe<T> => Ciphertext, plain, radix);
+single!(Compress<T> => Ciphertext, compressed, 0 radix);
+single!(Squash<T: Plain> => Squashed, squashed, 0 radix);
 nested_outputs!(<> Wanted, Computed);

@@ -43,7 +43,7 @@ macro_rules! integers {
         impl Plain for $t {}
         impl Integer for $t {}
         impl sealed::Plain for $t {
-            const TYPE: Type = Type::integer(<$t>::BITS as usize, $signed);
+            const TYPE: Type = Type::unchecked(<$t>::BITS as usize, $signed);
 
             fn to_padded_bytes(self) -> Bytes {
                 let mut bytes = Bytes::default();

@@ -10,10 +10,11 @@ use lockstep_reference::cpu::{Level, SecretFactor};
 use lockstep_reference::tfhe::{LARGE, N};
 use zeroize::Zeroizing;
 
-use super::ciphertext::{Encrypted, Form, KeySet};
+use super::ciphertext::{Form, KeySet, RawCiphertext};
 use super::params::{GLWE_NOISE, LOG_DELTA};
 use super::radix::Type;
 use super::{Ciphertext, ClientKey, Params, Plain, plain};
+use crate::fallible::reserve;
 use crate::random::{Seed, Stream};
 use crate::{Error, Result};
 
@@ -25,7 +26,7 @@ pub struct PublicKey {
     pub(super) keys: KeySet,
     /// The seed of the mask.
     pub(super) masks: [u8; 32],
-    /// The mask, and then the body.
+    /// A GLWE encryption of zero: the mask, and then the body.
     pub(super) zero: Arc<[u64]>,
 }
 
@@ -40,7 +41,8 @@ fn noisy_product(binary: &SecretFactor, other: &[u64], noise: &mut Stream) -> Ze
 impl ClientKey {
     /// Makes the key with which anyone can encrypt. Every call gives the same one.
     pub fn public_key(&self) -> Result<PublicKey> {
-        let (secrets, mut mask) = (self.secrets()?, vec![0; N]);
+        let secrets = self.secrets()?;
+        let mut mask = vec![0; N];
         let [masks, noise] =
             ["public masks", "public noise"].map(|purpose| secrets.seed.derive(purpose, &[]));
         masks.stream(0).fill(&mut mask);
@@ -73,25 +75,27 @@ pub fn encrypt_in_public(
     key: &PublicKey,
     ty: Type,
     digits: impl IntoIterator<Item = u8>,
-) -> Result<Encrypted> {
+) -> Result<RawCiphertext> {
     let mut stream = Seed::from_os().ok_or(Error::NoRandomness)?.stream(0);
     let blind = SecretFactor::new(Level::detect()?, &stream.bits(N).as_chunks().0[0]);
     let [mask, body] = [0, N].map(|part| noisy_product(&blind, &key.zero[part..], &mut stream));
+    // Sample extraction: this is the LWE mask of the constant coefficient.
     let first: Vec<u64> =
         [mask[0]].into_iter().chain(mask[1..].iter().rev().map(|word| word.wrapping_neg())).collect();
     let bodies =
         body.iter().zip(digits).map(|(word, digit)| word.wrapping_add(u64::from(digit) << LOG_DELTA));
-    let words = blocks(&first, &bodies.collect::<Vec<_>>());
-    Ok(Encrypted { keys: Some(key.keys), form: Form::Compact, ty, words })
+    let words = expand_compact(&first, &bodies.collect::<Vec<_>>())?;
+    Ok(RawCiphertext { keys: Ok(key.keys), form: Form::Compact, ty, words })
 }
 
 /// An LWE ciphertext for each body. Each mask is the one before it times X, modulo X^N + 1.
-pub(super) fn blocks(first_mask: &[u64], bodies: &[u64]) -> Vec<u64> {
-    let mut words = Vec::with_capacity(bodies.len() * LARGE);
+pub(super) fn expand_compact(first_mask: &[u64], bodies: &[u64]) -> Result<Vec<u64>> {
+    let mut words = Vec::new();
+    reserve(&mut words, bodies.len() * LARGE)?;
     for (i, body) in bodies.iter().enumerate() {
         let (kept, wrapped) = first_mask.split_at(N - i);
         words
             .extend(wrapped.iter().map(|word| word.wrapping_neg()).chain(kept.iter().chain([body]).copied()));
     }
-    words
+    Ok(words)
 }

@@ -24,6 +24,7 @@ use crate::random::Seed;
 #[derive(Clone)]
 pub struct ServerKey {
     pub(super) params: Params,
+    /// The key, or why it could not be made. Any use of it gives that error.
     pub(super) made: Result<Parts>,
 }
 
@@ -64,27 +65,32 @@ pub fn host_key(key: &ServerKey) -> Result<Arc<HostKey>> {
     key.made.clone().map(|parts| parts.host)
 }
 
-/// [`ClientKey::server_key`], with a report after each part of the key.
-pub fn server_key_with_progress(client: &ClientKey, report: &(dyn Fn(Progress) + Sync)) -> ServerKey {
-    let make = |secrets: &Secrets| {
-        let (shape, done) = (client.params.shape(), AtomicUsize::new(0));
-        let total = N + shape.entries();
-        let step = || report(Progress { done: done.fetch_add(1, Ordering::Relaxed) + 1, total });
-        let mut keyswitch = zeros(shape.keyswitch_rows() * shape.small())?;
-        let (mut bootstrap, level) = (zeros(shape.entries() * GGSW)?, Level::detect()?);
-        Workers::new(0)?.run(|| {
-            fill_keyswitch(shape, secrets, &mut keyswitch, &step);
-            fill_bootstrap(shape, secrets, level, &mut bootstrap, &step);
-            Ok(())
-        })?;
-        Ok(Parts {
-            keys: secrets.keys,
-            host: Arc::new(HostKey::new(shape, keyswitch, bootstrap)?),
-            squashing: None,
-            masks: Some(secrets.mask_seeds()),
-        })
-    };
-    ServerKey { params: client.params, made: client.secrets().and_then(make) }
+impl ClientKey {
+    /// [`server_key`](Self::server_key), with a call to `report` after each part of the key. The calls come from several
+    /// threads, so they may be slightly out of order.
+    pub fn server_key_with_progress(&self, report: impl Fn(Progress) + Sync) -> ServerKey {
+        let make = |secrets: &Secrets| {
+            let shape = self.params.shape();
+            let done = AtomicUsize::new(0);
+            let total = N + shape.entries();
+            let step = || report(Progress { done: done.fetch_add(1, Ordering::Relaxed) + 1, total });
+            let mut keyswitch = zeros(shape.keyswitch_rows() * shape.small())?;
+            let mut bootstrap = zeros(shape.entries() * GGSW)?;
+            let level = Level::detect()?;
+            Workers::new(0)?.run(|| {
+                fill_keyswitch(shape, secrets, &mut keyswitch, &step);
+                fill_bootstrap(shape, secrets, level, &mut bootstrap, &step);
+                Ok(())
+            })?;
+            Ok(Parts {
+                keys: secrets.keys,
+                host: Arc::new(HostKey::new(shape, keyswitch, bootstrap)?),
+                squashing: None,
+                masks: Some(secrets.mask_seeds()),
+            })
+        };
+        ServerKey { params: self.params, made: self.secrets().and_then(make) }
+    }
 }
 
 /// A key from another library's words, in the order of [`HostKey::new`].

@@ -47,7 +47,7 @@ impl<T: Plain> Fhe<T> {
 
 /// A squashed value of any type.
 #[derive(Clone)]
-pub struct Wide {
+pub struct RawSquashed {
     pub(super) keys: KeySet,
     pub(super) ty: Type,
     pub(super) words: Vec<u128>,
@@ -57,12 +57,12 @@ pub struct Wide {
 /// decryption needs for flooding. It can be decrypted, but not computed on.
 #[derive(Clone)]
 pub struct Squashed<T> {
-    pub(super) raw: Wide,
+    pub(super) raw: RawSquashed,
     plain: PhantomData<T>,
 }
 
 impl<T> Squashed<T> {
-    pub(super) fn new(raw: Wide) -> Self {
+    pub(super) fn new(raw: RawSquashed) -> Self {
         Self { raw, plain: PhantomData }
     }
 
@@ -92,7 +92,7 @@ impl ClientKey {
     /// Decrypts a squashed value. One of other keys is an error.
     pub fn decrypt_squashed<T: Plain>(&self, squashed: &Squashed<T>) -> Result<T> {
         let secrets = self.secrets()?;
-        secrets.keys.admit(Some(&squashed.raw.keys))?;
+        secrets.keys.admit(&squashed.raw.keys)?;
         let digits = |block: &[u128]| {
             let terms = block.iter().zip(secrets.squashing.iter()).map(|(a, &s)| a.wrapping_mul(s.into()));
             let phase = terms.fold(block[DIMENSION], u128::wrapping_sub);

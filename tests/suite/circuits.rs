@@ -44,7 +44,7 @@ fn check(operation: Operation, ty: Type, operands: &[Operand]) {
                 Again => loaded[0].clone(),
             });
         }
-        let results = operation.apply(ty, &loaded.iter().collect::<Vec<_>>());
+        let results = Radix::apply(operation, ty, &loaded.iter().collect::<Vec<_>>());
         if divides(operation) && matches!(&operands[1], Clear(_, divisor) if *divisor == BigInt::ZERO) {
             let error = engine.evaluate(&results, None).unwrap_err().to_string();
             assert_eq!(error, format!("`{}`: the clear divisor is zero", operation.name()));
@@ -287,8 +287,8 @@ fn random_programs_agree_with_plain_integers() {
 fn a_clear_operand_that_does_not_fit_spoils_only_what_uses_it() {
     let (engine, byte) = (Engine::simulator(Plan::Lean, 1), ty("u8"));
     let x = engine.assume(byte, &[7.into()]).unwrap();
-    let spoilt = &Operation::Mul.apply(byte, &[&x, &Radix::clear(byte, &256.into())])[0];
-    let error = engine.reveal(&Operation::Add.apply(byte, &[spoilt, &x])[0]).unwrap_err();
+    let spoilt = &Radix::apply(Operation::Mul, byte, &[&x, &Radix::clear(byte, &256.into())])[0];
+    let error = engine.reveal(&Radix::apply(Operation::Add, byte, &[spoilt, &x])[0]).unwrap_err();
     assert_eq!(error.to_string(), "`mul`: 256 does not fit u8, which holds 0 to 255");
-    assert_eq!(engine.reveal(&Operation::Add.apply(byte, &[&x, &x])[0]).unwrap(), [14.into()]);
+    assert_eq!(engine.reveal(&Radix::apply(Operation::Add, byte, &[&x, &x])[0]).unwrap(), [14.into()]);
 }

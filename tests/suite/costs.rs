@@ -33,7 +33,8 @@ fn cost(plan: Plan, ty: Type, operation: Operation, clear: bool) -> (usize, usiz
         }
     };
     let operands: Vec<_> = operation.roles_of(count).unwrap().enumerate().map(operand).collect();
-    let cost = engine.evaluate(&operation.apply(ty, &operands.iter().collect::<Vec<_>>()), None).unwrap();
+    let cost =
+        engine.evaluate(&Radix::apply(operation, ty, &operands.iter().collect::<Vec<_>>()), None).unwrap();
     (cost.levels, cost.bootstraps)
 }
 
@@ -86,7 +87,8 @@ fn a_clear_operand_makes_sums_cheaper() {
 fn a_chain_propagates_its_carries_once() {
     for plan in PLANS {
         let (engine, word) = (Engine::simulator(plan, 1), ty("u64"));
-        let apply = |operation: Operation, a: &Radix, b: &Radix| operation.apply(word, &[a, b]).remove(0);
+        let apply =
+            |operation: Operation, a: &Radix, b: &Radix| Radix::apply(operation, word, &[a, b]).remove(0);
         let bootstraps = |build: &dyn Fn([Radix; 4]) -> Radix| {
             let inputs = [(); 4].map(|()| engine.assume(word, &[BigInt::ZERO]).unwrap());
             engine.evaluate(&[build(inputs)], None).unwrap().bootstraps

@@ -2,7 +2,8 @@
 
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
 use lockstep_fhe::unstable::{
-    BigInt, Encrypted, Engine, INSECURE_CLASSIC, INSECURE_MULTI_BIT, Operation, Role, Type, decrypt, encrypt,
+    BigInt, Engine, INSECURE_CLASSIC, INSECURE_MULTI_BIT, Operation, Radix, RawCiphertext, Role, Type,
+    decrypt, encrypt,
 };
 use lockstep_fhe::{Device, Result};
 
@@ -39,14 +40,14 @@ fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
                     (value, loaded)
                 })
                 .unzip();
-            results.extend(operation.apply(ty, &operands.iter().collect::<Vec<_>>()));
+            results.extend(Radix::apply(operation, ty, &operands.iter().collect::<Vec<_>>()));
             wanted.extend(expected(operation, ty, &values));
         }
         let results = engine.compute(&results).unwrap();
         let found: Vec<_> =
             results.iter().map(|result| result.ty.from_digits(&decrypt(&client, result).unwrap())).collect();
         assert_eq!(found, wanted);
-        Encrypted::digest(&results).to_string()
+        RawCiphertext::digest(&results).to_string()
     });
     assert_eq!(digests, known.map(|known| known.1));
 }
@@ -62,11 +63,11 @@ fn the_real_sets_divide_with_known_bytes(device: &Device) {
             (Engine::new(&client.server_key(), device, params.default_plan()).unwrap(), ty("i4"));
         let [a, b] = [-7, 2]
             .map(|value| engine.load(&encrypt(&client, ty, ty.to_digits(&value.into()).unwrap())).unwrap());
-        let results = engine.compute(&Operation::DivRem.apply(ty, &[&a, &b])).unwrap();
+        let results = engine.compute(&Radix::apply(Operation::DivRem, ty, &[&a, &b])).unwrap();
         let found: Vec<_> =
             results.iter().map(|result| ty.from_digits(&decrypt(&client, result).unwrap())).collect();
         assert_eq!(found, [(-3).into(), (-1).into()]);
-        Encrypted::digest(&results).to_string()
+        RawCiphertext::digest(&results).to_string()
     });
     assert_eq!(digests, known.map(|known| known.1));
 }

@@ -15,7 +15,7 @@ use crate::common::{PLANS, quick_keys, ty};
 use crate::wrapped::{hooked, planted};
 
 fn apply(operation: Operation, a: &Radix, b: &Radix) -> Radix {
-    operation.apply(a.ty(), &[a, b]).remove(0)
+    Radix::apply(operation, a.ty(), &[a, b]).remove(0)
 }
 
 fn byte(engine: &Arc<Engine>, value: u8) -> Radix {

@@ -1,17 +1,16 @@
 //! `lockstep calc`: the whole round trip, from keys to a decrypted result.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use lockstep_fhe::tfhe::{ClientKey, Plan};
-use lockstep_fhe::unstable::{Encrypted, Engine, Radix, decrypt, encrypt};
+use lockstep_fhe::tfhe::dynamic::{Clear, Simulator};
+use lockstep_fhe::tfhe::{Ciphertext, ClientKey, Cost, Evaluator, Plan};
 use lockstep_fhe::{Device, Result};
 use serde_json::{Value, json};
 
 use crate::expression::{Expression, show};
 use crate::keys::Choice;
-use crate::terminal::{self, Bar, Outcome, milliseconds};
+use crate::terminal::{self, Outcome, hex, milliseconds};
 use crate::{Common, PlanName, lines};
 
 #[derive(Args)]
@@ -53,60 +52,51 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
     if options.words == ["-"] { lines::for_each(answer) } else { answer(&options.words.join(" ")) }
 }
 
-/// Records and runs an expression on loaded operands. The report lacks the result and the device.
-fn timed(
-    engine: &Arc<Engine>,
-    expression: &Expression,
-    operands: &[Radix],
-    bar: Option<Bar>,
-) -> Result<(Vec<Radix>, Value)> {
-    let start = Instant::now();
-    let results = expression.apply(operands);
-    let cost = terminal::evaluate(engine, &results, bar)?;
-    let ms = milliseconds(start.elapsed());
-    Ok((results, json!({ "result": null, "levels": cost.levels, "bootstraps": cost.bootstraps, "ms": ms })))
+/// `time` is that of building the circuit and running it.
+fn report(results: &[Clear], cost: Cost, time: Duration, device: &str) -> Value {
+    json!({
+        "result": show(results), "levels": cost.levels, "bootstraps": cost.bootstraps, "ms": milliseconds(time),
+        "device": device,
+    })
 }
 
 fn simulate(expression: &Expression, plan: Plan) -> Result<Value> {
-    let engine = Engine::simulator(plan, 1);
-    let operands =
-        expression.load(|operand| engine.assume(operand.ty, std::slice::from_ref(&operand.value)))?;
-    let (results, mut report) = timed(&engine, expression, &operands, None)?;
-    let shown = results.iter().map(|result| Ok(show(result.ty(), &engine.reveal(result)?[0])));
-    report["result"] = shown.collect::<Result<Vec<_>>>()?.join(" ").into();
-    report["device"] = "simulator".into();
-    Ok(report)
+    let simulator = Simulator::new(plan);
+    let operands = expression.load(|value| simulator.load(value))?;
+    let start = Instant::now();
+    let results = expression.apply(&operands);
+    let cost = simulator.evaluate(&results)?;
+    let time = start.elapsed();
+    let values = results.iter().map(|result| simulator.compute(result)).collect::<Result<Vec<_>>>()?;
+    Ok(report(&values, cost, time, "simulator"))
 }
 
+/// Both sides of a computation, which every line shares.
 struct Keys {
     client: ClientKey,
-    engine: Arc<Engine>,
+    server: Evaluator,
     device: Device,
 }
 
 impl Keys {
     fn new(choice: &Choice, device: &Device, plan: Plan) -> Result<Self> {
         let client = choice.client_key();
-        Ok(Self {
-            engine: Engine::new(&terminal::server_key(&client), device, plan)?,
-            client,
-            device: device.clone(),
-        })
+        let server = Evaluator::with_plan(&terminal::server_key(&client), device, plan)?;
+        Ok(Self { client, server, device: device.clone() })
     }
 
     fn compute(&self, expression: &Expression) -> Result<Value> {
-        let Self { client, engine, device } = self;
-        let operands = expression.load(|operand| {
-            engine.load(&encrypt(client, operand.ty, operand.ty.to_digits(&operand.value)?))
-        })?;
-        let (results, mut report) = timed(engine, expression, &operands, Some(Bar::new("computing")))?;
-        let results = engine.compute(&results)?;
-        let shown = results
-            .iter()
-            .map(|result| Ok(show(result.ty, &result.ty.from_digits(&decrypt(client, result)?))));
-        report["result"] = shown.collect::<Result<Vec<_>>>()?.join(" ").into();
-        report["device"] = device.name().into();
-        report["digest"] = Encrypted::digest(&results).to_string().into();
+        let Self { client, server, device } = self;
+        let operands = expression.load(|value| server.load(&client.encrypt_dynamic(value)?))?;
+        let start = Instant::now();
+        let results = expression.apply(&operands);
+        let cost = terminal::evaluate(server, &results)?;
+        let time = start.elapsed();
+        let results = server.compute(&results)?;
+        let values =
+            results.iter().map(|result| client.decrypt_dynamic(result)).collect::<Result<Vec<_>>>()?;
+        let mut report = report(&values, cost, time, &device.name());
+        report["digest"] = hex(&Ciphertext::joint_digest(&results)).into();
         Ok(report)
     }
 }

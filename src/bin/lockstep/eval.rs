@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use lockstep_fhe::tfhe::{Plan, ServerKey};
-use lockstep_fhe::unstable::{Encrypted, Engine, Operation, Role, Staged, Type};
+use lockstep_fhe::tfhe::dynamic::{Dynamic, Operation, Role, Type};
+use lockstep_fhe::tfhe::{Ciphertext, Evaluator, Fhe, Plan, ServerKey};
 use lockstep_fhe::{Error, Stored};
 use serde_json::json;
 
 use crate::expression::{self, Operand};
-use crate::files::{about, check_targets};
-use crate::terminal::{self, Bar, Outcome, fail, milliseconds};
+use crate::files::about;
+use crate::saving::{Output, Saving};
+use crate::terminal::{self, Outcome, fail, hex, milliseconds};
 use crate::{Common, PlanName};
 
 #[derive(Args)]
@@ -45,8 +46,26 @@ pub fn help() -> String {
 }
 
 enum Input<'a> {
-    File(&'a Path, Encrypted),
+    File(&'a Path, Ciphertext<Dynamic>),
     Constant(Operand),
+}
+
+impl Input<'_> {
+    fn ty(&self) -> Type {
+        match self {
+            Self::File(_, file) => file.ty(),
+            Self::Constant(operand) => operand.value.ty(),
+        }
+    }
+
+    fn load(&self, server: &Evaluator) -> Outcome<Fhe<Dynamic>> {
+        match self {
+            Self::File(path, file) => server.load(file).map_err(about(path)),
+            Self::Constant(operand) => {
+                operand.constant().map_or_else(|| fail("a value lacks clear: or trivial:"), Ok)
+            }
+        }
+    }
 }
 
 /// A word's text and the type that it names, if it is a constant.
@@ -57,9 +76,9 @@ fn constant(word: &Path) -> Option<(&str, Option<Type>)> {
     prefixes().any(is_form).then(|| (text, prefixes().find_map(|prefix| prefix.parse().ok())))
 }
 
-fn open(path: &Path) -> Outcome<Encrypted> {
+fn open(path: &Path) -> Outcome<Ciphertext<Dynamic>> {
     let text = path.to_string_lossy();
-    match Encrypted::open(path) {
+    match Ciphertext::<Dynamic>::open(path) {
         Err(error @ Error::Io { .. })
             if text.trim().parse::<i128>().is_ok() || text.parse::<bool>().is_ok() =>
         {
@@ -74,7 +93,7 @@ fn inputs(operation: Operation, words: &[PathBuf]) -> Outcome<(Type, Vec<Input<'
     let roles: Vec<_> = operation.roles_of(words.len())?.collect();
     let files = words.iter().map(|word| constant(word).is_none().then(|| open(word)).transpose());
     let files = files.collect::<Outcome<Vec<_>>>()?;
-    let own_type = |i: usize| files[i].as_ref().map(|file| file.ty).or_else(|| constant(&words[i])?.1);
+    let own_type = |i: usize| files[i].as_ref().map(|file| file.ty()).or_else(|| constant(&words[i])?.1);
     let Some(ty) = (0..words.len()).filter(|&i| roles[i] == Role::Value).find_map(own_type) else {
         return fail(format!(
             "`{}`: no operand gives the type; write one such as clear:u8:200",
@@ -87,11 +106,6 @@ fn inputs(operation: Operation, words: &[PathBuf]) -> Outcome<(Type, Vec<Input<'
     };
     let inputs =
         words.iter().map(PathBuf::as_path).zip(files).zip(roles).map(input).collect::<Result<Vec<_>, _>>()?;
-    let type_of = |input: &Input<'_>| match input {
-        Input::File(_, file) => file.ty,
-        Input::Constant(operand) => operand.ty,
-    };
-    operation.check(ty, inputs.iter().map(type_of))?;
     Ok((ty, inputs))
 }
 
@@ -99,30 +113,33 @@ fn inputs(operation: Operation, words: &[PathBuf]) -> Outcome<(Type, Vec<Input<'
 pub fn run(common: &Common, options: &Options) -> Outcome {
     let (operation, words) = expression::operation(options.name.trim(), &options.words)?;
     let (ty, inputs) = inputs(operation, words)?;
-    let (count, given) = (operation.results(ty).len(), options.out.len());
+    let types: Vec<_> = inputs.iter().map(Input::ty).collect();
+    let count = operation.result_types(ty, &types)?.len();
+    let given = options.out.len();
     if count != given {
         let results = if count == 1 { "one result".into() } else { format!("{count} results") };
         return fail(format!("`{}` has {results}; give one --out for each, not {given}", operation.name()));
     }
-    check_targets(options.out.iter().map(|path| (&**path, false)), None)?;
-    let (device, key) = (common.open()?, ServerKey::open(&options.key)?);
-    let engine = Engine::new(&key, &device, options.plan.map_or(key.params().default_plan(), Plan::from))?;
-    let load = |input: &Input<'_>| match input {
-        Input::File(path, file) => engine.load(file).map_err(about(path)),
-        Input::Constant(operand) => {
-            operand.constant().map_or_else(|| fail("a value lacks clear: or trivial:"), Ok)
-        }
-    };
-    let operands = inputs.iter().map(load).collect::<Outcome<Vec<_>>>()?;
+    let mut saving = Saving::new(None);
+    options.out.iter().try_for_each(|path| saving.check::<Ciphertext<Dynamic>>(path))?;
+    let device = common.open()?;
+    let key = ServerKey::open(&options.key)?;
+    let server =
+        Evaluator::with_plan(&key, &device, options.plan.map_or(key.params().default_plan(), Plan::from))?;
+    let operands = inputs.iter().map(|input| input.load(&server)).collect::<Outcome<Vec<_>>>()?;
 
     let start = Instant::now();
-    let results = operation.apply(ty, &operands.iter().collect::<Vec<_>>());
-    let cost = terminal::evaluate(&engine, &results, Some(Bar::new("computing")))?;
+    let results = operation.apply(ty, &operands);
+    let cost = terminal::evaluate(&server, &results)?;
     let ms = milliseconds(start.elapsed());
-    let results = if options.compress { engine.compress(&results) } else { engine.compute(&results) }?;
-    let files = results.iter().zip(&options.out).map(|(result, path)| Staged::new(result, path, false));
-    files.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Staged::commit)?;
-    let (device, digest) = (device.name(), Encrypted::digest(&results).to_string());
+    let results = if options.compress {
+        server.compute(results.iter().map(Fhe::compress).collect::<Vec<_>>())?
+    } else {
+        server.compute(&results)?
+    };
+    saving.finish(results.iter().zip(&options.out).map(|(result, path)| Output::new(result, path)))?;
+    let device = device.name();
+    let digest = hex(&Ciphertext::joint_digest(&results));
     let report = json!({ "levels": cost.levels, "bootstraps": cost.bootstraps, "ms": ms, "device": device, "digest": digest });
     if common.json { terminal::print(true, &report, "") } else { Ok(()) }
 }

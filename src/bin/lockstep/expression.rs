@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 
-use lockstep_fhe::unstable::{BigInt, Operation, Radix, Role, Type};
+use lockstep_fhe::tfhe::Fhe;
+use lockstep_fhe::tfhe::dynamic::{Clear, Dynamic, Operation, Role, Type};
 use lockstep_fhe::{Error, Result};
+use num_bigint::BigInt;
 
 /// More characters than a name has, or a number of 512 bits in binary with a separator after each digit.
 const LONGEST_WORD: usize = 1100;
@@ -35,17 +37,17 @@ pub fn operation<'a, W: AsRef<OsStr>>(name: &str, words: &'a [W]) -> Result<(Ope
     }
 }
 
+/// How an operand enters a circuit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+enum Form {
     Encrypted,
     Clear,
     Trivial,
 }
 
 pub struct Operand {
-    pub form: Form,
-    pub ty: Type,
-    pub value: BigInt,
+    form: Form,
+    pub value: Clear,
 }
 
 pub struct Expression {
@@ -71,18 +73,19 @@ impl Expression {
             .zip(rest)
             .map(|(role, word)| Operand::of(operation, word, ty, role));
         let operands = operands.collect::<Result<Vec<_>>>()?;
-        operation.check(ty, operands.iter().map(|operand| operand.ty))?;
+        let types: Vec<_> = operands.iter().map(|operand| operand.value.ty()).collect();
+        operation.result_types(ty, &types)?;
         Ok(Self { ty, operation, operands })
     }
 
     /// The operands as values, with `load` for the encrypted ones.
-    pub fn load(&self, mut load: impl FnMut(&Operand) -> Result<Radix>) -> Result<Vec<Radix>> {
-        let value = |operand: &Operand| operand.constant().map_or_else(|| load(operand), Ok);
+    pub fn load(&self, mut load: impl FnMut(&Clear) -> Result<Fhe<Dynamic>>) -> Result<Vec<Fhe<Dynamic>>> {
+        let value = |operand: &Operand| operand.constant().map_or_else(|| load(&operand.value), Ok);
         self.operands.iter().map(value).collect()
     }
 
-    pub fn apply(&self, operands: &[Radix]) -> Vec<Radix> {
-        self.operation.apply(self.ty, &operands.iter().collect::<Vec<_>>())
+    pub fn apply(&self, operands: &[Fhe<Dynamic>]) -> Vec<Fhe<Dynamic>> {
+        self.operation.apply(self.ty, operands)
     }
 }
 
@@ -99,8 +102,8 @@ impl Operand {
     pub fn of(operation: Operation, word: &str, ty: Type, role: Role) -> Result<Self> {
         let ty = match role {
             Role::Condition => Type::BOOL,
-            Role::Amount if ty == Type::BOOL => Type::COUNT,
-            Role::Amount => ty.unsigned(),
+            Role::Amount if ty == Type::BOOL => Type::of::<u32>(),
+            Role::Amount => Type::integer(ty.bits(), false)?,
             _ => ty,
         };
         Self::parse(word, ty, role)
@@ -108,11 +111,11 @@ impl Operand {
     }
 
     /// The value, unless it is to be encrypted.
-    pub fn constant(&self) -> Option<Radix> {
+    pub fn constant(&self) -> Option<Fhe<Dynamic>> {
         match self.form {
             Form::Encrypted => None,
-            Form::Clear => Some(Radix::clear(self.ty, &self.value)),
-            Form::Trivial => Some(Radix::trivial(self.ty, &self.value)),
+            Form::Clear => Some(self.value.to_operand()),
+            Form::Trivial => Some(self.value.to_trivial()),
         }
     }
 
@@ -121,7 +124,9 @@ impl Operand {
         check_length(word)?;
         let plain = word.trim().to_lowercase();
         let mut parts = plain.rsplit(':');
-        let (text, mut form, mut ty) = (parts.next().unwrap_or_default(), None, None);
+        let text = parts.next().unwrap_or_default();
+        let mut form = None;
+        let mut ty = None;
         for prefix in parts {
             let repeated = match prefix {
                 "clear" => form.replace(Form::Clear).is_some(),
@@ -150,8 +155,8 @@ impl Operand {
         if role == Role::Amount && value < BigInt::ZERO {
             return Err(Error::Invalid(format!("the amount or index {value} is negative")));
         }
-        ty.to_digits(&value)?;
-        Ok(Self { form: form.unwrap_or(Form::Encrypted), ty, value })
+        let value = Clear::from_signed_le_bytes(ty, &value.to_signed_bytes_le())?;
+        Ok(Self { form: form.unwrap_or(Form::Encrypted), value })
     }
 }
 
@@ -168,7 +173,7 @@ fn number(text: &str) -> Option<BigInt> {
     BigInt::parse_bytes(digits.as_bytes(), radix).map(|value| if negative.is_some() { -value } else { value })
 }
 
-/// A result, as `calc` prints it.
-pub fn show(ty: Type, value: &BigInt) -> String {
-    if ty == Type::BOOL { value.bit(0).to_string() } else { value.to_string() }
+/// Results, as `calc` and `decrypt` print them.
+pub fn show(values: &[Clear]) -> String {
+    values.iter().map(Clear::to_string).collect::<Vec<_>>().join(" ")
 }

@@ -1,43 +1,18 @@
-//! `lockstep encrypt`, `decrypt` and `inspect`, and what the commands on files share.
+//! `lockstep encrypt`, `decrypt` and `inspect`.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use lockstep_fhe::tfhe::{ClientKey, PublicKey};
-use lockstep_fhe::unstable::{self, Encrypted, Role, Type, check_target, is_key, open_either, open_with};
+use lockstep_fhe::files::{Reader, Summary};
+use lockstep_fhe::tfhe::dynamic::{Dynamic, Role, Type};
+use lockstep_fhe::tfhe::{Ciphertext, ClientKey, PublicKey};
 use lockstep_fhe::{Error, Stored};
 use serde_json::{Map, Value, json};
 
 use crate::Common;
 use crate::expression::{Operand, show};
-use crate::terminal::{Failure, Outcome, fail, print};
-
-/// Checks that each path can be saved to, given whether it is for a secret, and that no two are one file. `force` is that
-/// flag's value, if the command has it.
-pub fn check_targets<'a>(paths: impl Iterator<Item = (&'a Path, bool)>, force: Option<bool>) -> Outcome {
-    let (mut seen, replace) = (HashSet::new(), force == Some(true));
-    let advice = format!("choose another name{}", force.map_or("", |_| ", or pass --force"));
-    for (path, secret) in paths {
-        let name = path.display();
-        match check_target(path, secret, replace) {
-            _ if path == Path::new("-") => {
-                return fail("`-` is not a file; for standard output, write /dev/stdout");
-            }
-            Err(error @ Error::Io { kind: ErrorKind::AlreadyExists, .. }) => {
-                return fail(format!("{error}; {advice}"));
-            }
-            _ if !replace && is_key(path) => return fail(format!("{name}: this is a key; {advice}")),
-            target => {
-                if target?.is_some_and(|file| !seen.insert(file)) {
-                    return fail(format!("{name} is named twice; each output needs its own file"));
-                }
-            }
-        }
-    }
-    Ok(())
-}
+use crate::saving::{Output, Saving};
+use crate::terminal::{Failure, Outcome, fail, hex, print};
 
 /// Names the file that an error is about.
 pub fn about(path: &Path) -> impl Fn(Error) -> Failure {
@@ -64,13 +39,19 @@ pub fn encrypt(options: &Encrypt) -> Outcome {
     if options.value.contains(':') {
         return fail(format!("`{}` has a prefix; give the value alone", options.value.trim()));
     }
-    let digits = ty.to_digits(&Operand::parse(&options.value, ty, Role::Value)?.value)?;
-    check_targets([(&*options.out, false)].into_iter(), None)?;
-    let ciphertext = match open_either::<ClientKey, PublicKey>(&options.key)? {
-        Ok(client) => unstable::encrypt(&client, ty, digits),
-        Err(public) => unstable::encrypt_in_public(&public, ty, digits)?,
+    let value = Operand::parse(&options.value, ty, Role::Value)?.value;
+    let mut saving = Saving::new(None);
+    saving.check::<Ciphertext<Dynamic>>(&options.out)?;
+    let key = Reader::open(&options.key)?;
+    let ciphertext = if key.holds::<ClientKey>() {
+        key.read::<ClientKey>()?.encrypt_dynamic(&value)?
+    } else if key.holds::<PublicKey>() {
+        key.read::<PublicKey>()?.encrypt_dynamic(&value)?
+    } else {
+        let path = options.key.display();
+        return fail(format!("{path}: this is a {}, not a TFHE client key or a TFHE public key", key.kind()));
     };
-    Ok(ciphertext.save(&options.out)?)
+    saving.finish([Output::new(&ciphertext, &options.out)])
 }
 
 #[derive(Args)]
@@ -85,12 +66,8 @@ pub struct Decrypt {
 
 pub fn decrypt(common: &Common, options: &Decrypt) -> Outcome {
     let client = ClientKey::open(&options.key)?;
-    let value = |path: &PathBuf| {
-        let ciphertext = Encrypted::open(path)?;
-        let digits = unstable::decrypt(&client, &ciphertext).map_err(about(path))?;
-        Ok(show(ciphertext.ty, &ciphertext.ty.from_digits(&digits)))
-    };
-    let result = options.files.iter().map(value).collect::<Outcome<Vec<_>>>()?.join(" ");
+    let value = |path: &PathBuf| client.decrypt_dynamic(&Stored::open(path)?).map_err(about(path));
+    let result = show(&options.files.iter().map(value).collect::<Outcome<Vec<_>>>()?);
     print(common.json, &json!({ "result": result }), &result)
 }
 
@@ -103,14 +80,27 @@ pub struct Inspect {
 
 pub fn inspect(common: &Common, options: &Inspect) -> Outcome {
     for path in &options.files {
-        let (mut text, mut object) = (path.display().to_string(), Map::new());
+        let mut text = path.display().to_string();
+        let mut object = Map::new();
         object.insert("file".into(), text.clone().into());
-        for (name, fact) in open_with(path, unstable::inspect)? {
-            text += &format!("\n  {name:<16}{fact}");
-            let number = fact.parse::<u64>().ok().filter(|_| name != "key set");
-            object.insert(name.replace(' ', "_"), number.map_or(fact.into(), Value::from));
+        for (name, fact) in facts(Reader::open(path)?.inspect()?) {
+            text +=
+                &format!("\n  {name:<16}{}", fact.as_str().map_or_else(|| fact.to_string(), String::from));
+            object.insert(name.replace(' ', "_"), fact);
         }
         print(common.json, &object.into(), text)?;
     }
     Ok(())
+}
+
+/// The lines of `inspect`, in order. Counts are numbers, so that JSON has them as such.
+fn facts(summary: Summary) -> Vec<(&'static str, Value)> {
+    let Summary { kind, version, bytes, memory, key_set, details, .. } = summary;
+    let mut facts = vec![("kind", kind.into()), ("version", version.into()), ("bytes", bytes.into())];
+    facts.extend(key_set.map(|id| ("key set", hex(&id).into())));
+    facts.extend(
+        details.into_iter().map(|(name, text)| (name, text.parse::<u64>().map_or(text.into(), Value::from))),
+    );
+    facts.push(("memory", memory.into()));
+    facts
 }

@@ -1,12 +1,11 @@
 //! The choice of keys, and `lockstep keygen`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use lockstep_fhe::tfhe::{ClientKey, Params};
-use lockstep_fhe::unstable::Staged;
+use lockstep_fhe::tfhe::{ClientKey, Params, PublicKey, ServerKey};
 
-use crate::files::check_targets;
+use crate::saving::{Output, Saving};
 use crate::terminal::{self, Outcome};
 
 #[derive(Args)]
@@ -59,16 +58,19 @@ pub struct Keygen {
     force: bool,
 }
 
-/// No file takes its name until all are whole, so a full disk leaves the old set as it was.
+/// Every key is made before any is written, so the long part of the work leaves nothing on the disk.
 pub fn generate(options: &Keygen) -> Outcome {
     let Keygen { client, server, public, keys, force } = options;
-    let others = [server].into_iter().chain(public).map(|path| (Path::new(path), false));
-    check_targets([(Path::new(client), true)].into_iter().chain(others), Some(*force))?;
-    let key = keys.client_key();
-    let mut files =
-        vec![Staged::new(&key, client, *force)?, Staged::new(&terminal::server_key(&key), server, *force)?];
-    if let Some(path) = public {
-        files.push(Staged::new(&key.public_key()?, path, *force)?);
-    }
-    Ok(files.into_iter().try_for_each(Staged::commit)?)
+    let mut saving = Saving::new(Some(*force));
+    saving.check::<ClientKey>(client)?;
+    saving.check::<ServerKey>(server)?;
+    public.iter().try_for_each(|path| saving.check::<PublicKey>(path))?;
+
+    let client_key = keys.client_key();
+    let server_key = terminal::server_key(&client_key);
+    let public_key = public.as_ref().map(|_| client_key.public_key()).transpose()?;
+    let public = public_key.iter().zip(public).map(|(key, path)| Output::new(key, path));
+    saving.finish(
+        [Output::new(&client_key, client), Output::new(&server_key, server)].into_iter().chain(public),
+    )
 }

@@ -10,6 +10,7 @@ mod expression;
 mod files;
 mod keys;
 mod lines;
+mod saving;
 mod terminal;
 
 use std::ffi::OsString;

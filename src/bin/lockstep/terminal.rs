@@ -3,11 +3,9 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lockstep_fhe::tfhe::{ClientKey, Cost, Progress, ServerKey};
-use lockstep_fhe::unstable::{Engine, Radix, server_key_with_progress};
+use lockstep_fhe::tfhe::{ClientKey, Cost, Evaluator, Outputs, Progress, ServerKey};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde_json::Value;
 
@@ -23,12 +21,6 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 impl From<lockstep_fhe::Error> for Failure {
     fn from(error: lockstep_fhe::Error) -> Self {
         Self::Message(error.to_string())
-    }
-}
-
-impl From<lockstep_reference::Fault> for Failure {
-    fn from(fault: lockstep_reference::Fault) -> Self {
-        Self::Message(fault.to_string())
     }
 }
 
@@ -79,36 +71,44 @@ pub fn start_log(verbose: bool) {
 }
 
 /// A progress bar. It shows only on a terminal, and clears itself when dropped.
-pub struct Bar(ProgressBar);
+struct Bar(ProgressBar);
 
 impl Bar {
-    pub fn new(task: &'static str) -> Self {
+    fn new(task: &'static str) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         Self(bar.with_message(task).with_finish(ProgressFinish::AndClear))
     }
 
-    pub fn is_shown(&self) -> bool {
+    fn is_shown(&self) -> bool {
         !self.0.is_hidden()
     }
 
-    pub fn show(&self, progress: Progress) {
+    fn show(&self, progress: Progress) {
         self.0.set_length(progress.total as u64);
         self.0.set_position(progress.done as u64);
     }
 }
 
+/// Makes a server key, with a bar.
 pub fn server_key(client: &ClientKey) -> ServerKey {
     let bar = Bar::new("making keys");
-    server_key_with_progress(client, &|progress| bar.show(progress))
+    client.server_key_with_progress(|progress| bar.show(progress))
 }
 
-/// Computes values, with a bar if there is one and it shows.
-pub fn evaluate(engine: &Arc<Engine>, values: &[Radix], bar: Option<Bar>) -> lockstep_fhe::Result<Cost> {
-    let Some(bar) = bar.filter(Bar::is_shown) else { return engine.evaluate(values, None) };
-    let mut show = |progress| {
+/// Computes values, with a bar. Each report waits for the device, so none is asked for unless the bar shows.
+pub fn evaluate(server: &Evaluator, values: impl Outputs) -> lockstep_fhe::Result<Cost> {
+    let bar = Bar::new("computing");
+    if !bar.is_shown() {
+        return server.evaluate(values);
+    }
+    server.evaluate_with_progress(values, |progress| {
         bar.show(progress);
         ControlFlow::Continue(())
-    };
-    engine.evaluate(values, Some(&mut show))
+    })
+}
+
+/// A digest or an id, in hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

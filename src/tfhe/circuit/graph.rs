@@ -6,6 +6,16 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::block::{Block, Linear};
 use super::table::Table;
 use super::values::Values;
+use crate::fallible::{Margin, check_room, grow, reserve};
+use crate::{Error, Result};
+
+/// What recording leaves free on the host. It is more than other allocations leave, so a program that has recorded too much
+/// can still compute what it has.
+pub(super) static RECORDING_MARGIN: Margin = Margin::new(80 << 20);
+/// The bytes for each node that a computation takes to list the nodes that it needs.
+const LISTING_BYTES: usize = 32;
+/// The bytes for each node that the hash map takes at worst: an entry and a control byte, in a table that is 7/16 full.
+const MAP_BYTES: usize = (size_of::<(u128, NodeId)>() + 1) * 16 / 7 + 1;
 
 /// A node's place in its graph.
 pub(crate) type NodeId = u32;
@@ -27,19 +37,23 @@ pub(crate) struct Node {
     pub serial: u64,
     /// A hash of the whole computation behind the node. It outlives that computation's nodes, so whether
     /// two nodes merge does not depend on what has run or been dropped, and neither do a result's bytes.
-    print: u128,
+    fingerprint: u128,
 }
 
+/// Freeing never allocates: each list of free things has room for all that exist.
 #[derive(Default)]
 pub(crate) struct Graph {
     nodes: Vec<Node>,
     free_nodes: Vec<NodeId>,
-    by_print: FxHashMap<u128, NodeId>,
+    /// The bootstraps that are alive, so that equal ones are merged.
+    by_fingerprint: FxHashMap<u128, NodeId>,
     serial: u64,
     free_slots: Vec<Slot>,
     slots: Slot,
     /// Whether the store failed to grow to `slots`.
     overdrawn: bool,
+    /// After memory has run out, it is given back once fewer nodes than this are alive. Otherwise this is zero.
+    shrink_below: usize,
 }
 
 impl Graph {
@@ -48,7 +62,7 @@ impl Graph {
     }
 
     /// Every [`NodeId`] is under this.
-    pub fn places(&self) -> usize {
+    pub fn id_bound(&self) -> usize {
         self.nodes.len()
     }
 
@@ -67,6 +81,67 @@ impl Graph {
         self.overdrawn = true;
     }
 
+    /// Makes room to take this many slots.
+    pub fn reserve_slots(&mut self, count: usize) -> Result<()> {
+        let total = self.slots() + count.saturating_sub(self.free_slots.len());
+        let more = total - self.free_slots.len();
+        grow(&mut self.free_slots, more)
+    }
+
+    /// Makes room to add this many nodes.
+    pub fn reserve_nodes(&mut self, count: usize) -> Result<()> {
+        let has_room = self.live_nodes() + count <= self.nodes.capacity()
+            && self.by_fingerprint.len() + count <= self.by_fingerprint.capacity();
+        if has_room {
+            return Ok(());
+        }
+        self.grow(count).inspect_err(|_| self.memory_ran_out())
+    }
+
+    fn grow(&mut self, count: usize) -> Result<()> {
+        let too_large = || Error::OutOfMemory("the host has no room for a larger graph".into());
+        if self.live_nodes() + count > self.nodes.capacity() {
+            let length = self.nodes.len();
+            let mut grow_by = |more: usize| {
+                NodeId::try_from(length + more).map_err(|_| too_large())?;
+                let bytes =
+                    more * (size_of::<Node>() + size_of::<NodeId>()) + (length + more) * LISTING_BYTES;
+                RECORDING_MARGIN.check(bytes)?;
+                let unlisted = length + more - self.free_nodes.len();
+                reserve(&mut self.free_nodes, unlisted)?;
+                reserve(&mut self.nodes, more)
+            };
+            grow_by(count.max(length)).or_else(|_| grow_by(count.max(length / 8)))?;
+        }
+        let entries = self.by_fingerprint.len() + count;
+        if entries > self.by_fingerprint.capacity() {
+            RECORDING_MARGIN.check(entries * MAP_BYTES)?;
+            self.by_fingerprint.try_reserve(count).map_err(|_| too_large())?;
+        }
+        Ok(())
+    }
+
+    /// Notes that an operation could not be recorded, so that the graph shrinks when the program drops values.
+    pub fn memory_ran_out(&mut self) {
+        self.shrink_below = self.live_nodes() / 2;
+    }
+
+    /// Gives back the memory of the free nodes above the last live one.
+    fn shrink(&mut self) {
+        self.free_nodes.sort_unstable();
+        while self.free_nodes.pop_if(|&mut id| id as usize + 1 == self.nodes.len()).is_some() {
+            self.nodes.pop();
+        }
+        self.nodes.shrink_to_fit();
+        self.free_nodes.shrink_to(self.nodes.capacity());
+        // A map shrinks by moving to a new table.
+        if check_room::<[u8; MAP_BYTES]>(self.by_fingerprint.len()).is_ok() {
+            self.by_fingerprint.shrink_to_fit();
+        }
+        self.shrink_below = self.live_nodes() / 2;
+    }
+
+    /// The caller must have reserved the slot.
     pub fn take_slot(&mut self) -> Slot {
         // Forget the free slots at the top, so that the size that failed is not asked for again.
         if std::mem::take(&mut self.overdrawn) {
@@ -85,34 +160,36 @@ impl Graph {
         self.free_slots.extend(slots);
     }
 
-    /// A block from 0 to `max` that is in a slot. The caller gets its one reference.
+    /// A block from 0 to `max` that is in a slot. The caller must have reserved a node, and gets its one reference.
     pub fn input(&mut self, slot: Slot, max: i32) -> Block {
-        let print = xxh3_128(&self.serial.to_le_bytes());
-        Block::node(self.insert(State::Stored(slot), print), Values::up_to(max))
+        let fingerprint = xxh3_128(&self.serial.to_le_bytes());
+        Block::node(self.insert(State::Stored(slot), fingerprint), Values::up_to(max))
     }
 
     /// The node for a bootstrap, new or already there. The caller gets a reference to it.
-    pub(super) fn bootstrap(&mut self, input: Linear, table: Table) -> NodeId {
+    pub(super) fn bootstrap(&mut self, input: Linear, table: Table) -> Result<NodeId> {
+        // The sum does not depend on the order of the terms, so neither does the fingerprint.
         let sum = input.terms().fold(input.constant as u128, |sum, (node, weight)| {
-            sum.wrapping_add(self.node(node).print.wrapping_mul(weight as u128))
+            sum.wrapping_add(self.node(node).fingerprint.wrapping_mul(weight as u128))
         });
         let mut bytes = [0; 16 + size_of::<Table>()];
         bytes[..16].copy_from_slice(&sum.to_le_bytes());
         bytes[16..].copy_from_slice(bytemuck::bytes_of(&table));
-        let print = xxh3_128(&bytes);
-        if let Some(&id) = self.by_print.get(&print) {
+        let fingerprint = xxh3_128(&bytes);
+        if let Some(&id) = self.by_fingerprint.get(&fingerprint) {
             self.retain([id]);
-            return id;
+            return Ok(id);
         }
+        self.reserve_nodes(1)?;
         self.retain(input.nodes());
-        let id = self.insert(State::Pending { input, table }, print);
-        self.by_print.insert(print, id);
-        id
+        let id = self.insert(State::Pending { input, table }, fingerprint);
+        self.by_fingerprint.insert(fingerprint, id);
+        Ok(id)
     }
 
-    fn insert(&mut self, state: State, print: u128) -> NodeId {
+    fn insert(&mut self, state: State, fingerprint: u128) -> NodeId {
         self.serial += 1;
-        let node = Node { state, references: 1, serial: self.serial, print };
+        let node = Node { state, references: 1, serial: self.serial, fingerprint };
         if let Some(id) = self.free_nodes.pop() {
             self.nodes[id as usize] = node;
             return id;
@@ -127,18 +204,28 @@ impl Graph {
 
     /// Gives up a reference to each node, and frees whatever nothing refers to any more.
     pub fn release(&mut self, ids: impl IntoIterator<Item = NodeId>) {
-        let (mut ids, mut orphans) = (ids.into_iter(), Vec::new());
-        while let Some(id) = orphans.pop().or_else(|| ids.next()) {
-            let node = &mut self.nodes[id as usize];
-            node.references -= 1;
-            if node.references == 0 {
-                match node.state {
-                    State::Pending { input, .. } => orphans.extend(input.nodes()),
-                    State::Stored(slot) => self.free_slots.push(slot),
-                }
-                self.by_print.remove(&node.print);
-                self.free_nodes.push(id);
+        // The nodes that join the free list are also the queue of those whose inputs are still to be released.
+        let mut next = self.free_nodes.len();
+        ids.into_iter().for_each(|id| self.unreference(id));
+        while let Some(&id) = self.free_nodes.get(next) {
+            let Node { state, fingerprint, .. } = self.nodes[id as usize];
+            match state {
+                State::Pending { input, .. } => input.nodes().for_each(|id| self.unreference(id)),
+                State::Stored(slot) => self.free_slots.push(slot),
             }
+            self.by_fingerprint.remove(&fingerprint);
+            next += 1;
+        }
+        if self.live_nodes() < self.shrink_below {
+            self.shrink();
+        }
+    }
+
+    fn unreference(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id as usize];
+        node.references -= 1;
+        if node.references == 0 {
+            self.free_nodes.push(id);
         }
     }
 

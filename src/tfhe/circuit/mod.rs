@@ -9,11 +9,17 @@ mod table;
 mod values;
 
 pub(super) use block::{Block, Linear, MAX_WEIGHT};
+use graph::RECORDING_MARGIN;
 pub(super) use graph::{Graph, NodeId, Slot, State};
 pub(super) use table::{SHIFT, Table};
 use values::Values;
 
+use crate::fallible::grow;
 use crate::{Error, Result};
+
+/// A bound on the bytes that an operation takes for each block of its operands, in copies of them and in its results. What
+/// grows faster than that, as a product's terms do, is under 16 MB for the widest type, and fits the margin.
+const BYTES_PER_BLOCK: usize = 6 * size_of::<Block>();
 
 /// What circuits save first. A result's value never depends on the plan, but its bytes do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,11 +39,20 @@ pub(super) struct Circuit<'a> {
     built: Vec<NodeId>,
     /// The first thing refused. From then on the circuit is nonsense, and must not be used.
     refusal: Option<&'static str>,
+    /// Set if the graph could not grow. The circuit is then finished without nodes, and must not be used either.
+    shortage: Option<Error>,
+    /// The last number that stood in for a node. These count down from the top, where no real node is.
+    unbuilt: NodeId,
 }
 
 impl<'a> Circuit<'a> {
     pub fn new(graph: &'a mut Graph, plan: Plan) -> Self {
-        Self { graph, plan, built: Vec::new(), refusal: None }
+        Self { graph, plan, built: Vec::new(), refusal: None, shortage: None, unbuilt: NodeId::MAX }
+    }
+
+    /// Checks that the host has room to build an operation on this many blocks.
+    pub fn check_room(&mut self, blocks: usize) -> Result<()> {
+        RECORDING_MARGIN.check((blocks + 1) * BYTES_PER_BLOCK).inspect_err(|_| self.graph.memory_ran_out())
     }
 
     fn refuse(&mut self, reason: &'static str) -> Block {
@@ -45,27 +60,44 @@ impl<'a> Circuit<'a> {
         Block::zero()
     }
 
-    /// `f(x)`, with no more noise than one bootstrap leaves.
+    /// A programmable bootstrap: `f(x)`, with no more noise than one bootstrap leaves.
     pub fn lookup(&mut self, x: Block, f: impl Fn(i32) -> i32) -> Block {
-        let (outputs, first) = (x.values.map(&f), x.min());
+        let outputs = x.values.map(&f);
+        let first = x.min();
         if !x.is_sound() || outputs == Values::NONE {
             return self.refuse("a block is past the limits on range or noise");
         }
         if outputs.len() == 1 {
             return Block::constant(outputs.min());
         }
-        let straight =
+        // A function that only adds a constant, or negates and adds one, needs no bootstrap.
+        let is_linear =
             |slope: &i32| x.values.iter().all(|value| f(value) - f(first) == slope * (value - first));
-        if let Some(slope) = [1, -1].iter().filter(|_| x.weight() == 1).find(|slope| straight(slope)) {
+        if let Some(slope) = [1, -1].iter().filter(|_| x.weight() == 1).find(|slope| is_linear(slope)) {
             return (x - first) * *slope + f(first);
         }
         let Some(table) = Table::new(x.values, f) else { return self.refuse("no bootstrap has this table") };
-        let node = self.graph.bootstrap(x.linear, table);
-        self.built.push(node);
-        Block::node(node, outputs)
+        Block::node(self.bootstrap(x.linear, table), outputs)
     }
 
-    /// `f(a, b)`, from the least noisy sum of their multiples that tells all their pairs of values apart.
+    /// The node for a bootstrap. Once memory has run out, this is a number that names no node. Blocks then keep their
+    /// ranges and their noise, which the rest of the circuit relies on, and [`keep`](Self::keep) refuses the results.
+    fn bootstrap(&mut self, input: Linear, table: Table) -> NodeId {
+        if self.shortage.is_none() {
+            match grow(&mut self.built, 1).and_then(|()| self.graph.bootstrap(input, table)) {
+                Ok(node) => {
+                    self.built.push(node);
+                    return node;
+                }
+                Err(error) => self.shortage = Some(error),
+            }
+        }
+        self.unbuilt -= 1;
+        self.unbuilt
+    }
+
+    /// A bivariate bootstrap: `f(a, b)`. The two are packed as `i * a + j * b`, with the least noisy factors that give
+    /// every pair of values its own sum.
     pub fn lookup2(&mut self, a: Block, b: Block, f: impl Fn(i32, i32) -> i32) -> Block {
         let pairs = a.values.len() * b.values.len();
         let scaled = |block: &Block, factor: i32| block.values.map(|value| value * factor);
@@ -89,6 +121,9 @@ impl<'a> Circuit<'a> {
 
     /// Takes a reference to the nodes of some results, so that they outlive the operation.
     pub fn keep(&mut self, operation: &str, blocks: &[Block]) -> Result<()> {
+        if let Some(error) = &self.shortage {
+            return Err(error.clone());
+        }
         if !blocks.iter().all(Block::is_sound) {
             self.refuse("a result is past the limits on range or noise");
         }

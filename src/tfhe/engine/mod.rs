@@ -7,10 +7,12 @@ mod simulator;
 mod transfer;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use machine::Machine;
+use parking_lot::{Mutex, MutexGuard};
 use schedule::Schedule;
 
 use super::ciphertext::KeySet;
@@ -21,7 +23,7 @@ use super::{Plan, ServerKey};
 use crate::{Device, Error, Result};
 
 /// Bootstraps for each lane between two reports of progress, each of which waits for the device.
-const REPORT: usize = 16;
+const REPORT_INTERVAL: usize = 16;
 
 /// What a computation took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,13 +35,13 @@ pub struct Cost {
     pub bootstraps: usize,
 }
 
-/// How far a computation has come.
+/// How far a computation, or the making of a key, has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// Bootstraps that have finished.
+    /// The steps that have finished. In a computation a step is a bootstrap.
     pub done: usize,
-    /// Bootstraps in the whole computation.
+    /// The steps in the whole work.
     pub total: usize,
 }
 
@@ -59,10 +61,10 @@ pub struct Engine {
     reporting: Mutex<Option<ThreadId>>,
 }
 
-/// A panic in a caller's callback leaves nothing half changed: see [`Run`].
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+// A panic in a caller's callback leaves nothing half changed, because dropping a `Run` settles its work. Evaluators and
+// values have these traits through their engine, and `parking_lot`'s locks would take them away.
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}
 
 impl Engine {
     /// Puts a key on a device.
@@ -89,16 +91,17 @@ impl Engine {
     }
 
     pub(super) fn graph(&self) -> MutexGuard<'_, Graph> {
-        lock(&self.graph)
+        self.graph.lock()
     }
 
+    /// Takes the machine for a new piece of work.
     fn machine(&self) -> Result<MutexGuard<'_, Box<dyn Machine>>> {
-        if *lock(&self.reporting) == Some(thread::current().id()) {
+        if *self.reporting.lock() == Some(thread::current().id()) {
             return Err(Error::Invalid(
                 "a progress callback cannot load or compute on its own evaluator".into(),
             ));
         }
-        let mut machine = lock(&self.machine);
+        let mut machine = self.machine.lock();
         machine.begin();
         Ok(machine)
     }
@@ -112,32 +115,47 @@ impl Engine {
     /// Computes values, and leaves them in the store.
     pub fn evaluate(self: &Arc<Self>, values: &[Radix], report: Report<'_>) -> Result<Cost> {
         let digits = Radix::outputs(self, values)?;
-        self.run(&mut **self.machine()?, &digits, report)
+        self.run(&mut **self.machine()?, digits.iter(), report)
     }
 
-    fn run(&self, machine: &mut dyn Machine, roots: &[Block], mut report: Report<'_>) -> Result<Cost> {
-        let needed = schedule::needed(&self.graph(), roots.iter().flat_map(|block| block.linear().nodes()));
-        let (mut levels, mut progress) = (0, Progress { done: 0, total: needed.len() });
-        let (mut segment, mut longest) = (schedule::SEGMENT, schedule::SEGMENT);
+    /// Runs the bootstraps that some blocks depend on, in segments that are as long as memory allows.
+    fn run<'a>(
+        &self,
+        machine: &mut dyn Machine,
+        roots: impl Iterator<Item = &'a Block>,
+        mut report: Report<'_>,
+    ) -> Result<Cost> {
+        let needed = schedule::needed(&self.graph(), roots.flat_map(|block| block.linear().nodes()))?;
+        let mut progress = Progress { done: 0, total: needed.len() };
+        let mut levels = 0;
+        let mut next_length = schedule::MAX_SEGMENT;
+        let mut max_length = schedule::MAX_SEGMENT;
         while progress.done < needed.len() {
-            let schedule;
-            let rest = &needed[progress.done..];
-            let (done, count) = (progress.done, segment.min(longest).min(rest.len()));
-            (schedule, segment) = Schedule::for_oldest(&mut self.graph(), rest, count, machine.lanes());
-            let own_levels = schedule.levels;
-            match (Run { engine: self, schedule, finished: 0 }).execute(machine, &mut progress, &mut report) {
+            let done = progress.done;
+            let length = next_length.min(max_length).min(needed.len() - done);
+            let schedule =
+                Schedule::for_oldest(&mut self.graph(), &needed[done..][..length], machine.lanes());
+            let outcome = schedule.and_then(|schedule| {
+                next_length = schedule.next_length;
+                let own_levels = schedule.levels;
+                let run = Run { engine: self, schedule, finished: 0 };
+                run.execute(machine, &mut progress, &mut report).map(|()| own_levels)
+            });
+            match outcome {
                 // A shorter segment has smaller batches, and keeps fewer results at once.
-                Err(Error::OutOfMemory(cause)) if count > 1 => {
-                    log::info!("running {} bootstraps at a time: {cause}", count / 2);
-                    (progress.done, longest) = (done, count / 2);
+                Err(Error::OutOfMemory(cause)) if length > 1 => {
+                    max_length = length / 2;
+                    log::info!("running {max_length} bootstraps at a time: {cause}");
+                    progress.done = done;
                     machine.begin();
                 }
-                outcome => levels += outcome.map(|()| own_levels)?,
+                outcome => levels += outcome?,
             }
         }
         Ok(Cost { levels, bootstraps: needed.len() })
     }
 
+    /// Grows the machine's store to the slots that the graph has given out.
     fn reserve(&self, machine: &mut dyn Machine) -> Result<()> {
         let slots = self.graph().slots();
         machine.reserve(slots).inspect_err(|_| self.graph().slots_ran_out())
@@ -149,7 +167,8 @@ impl Engine {
 struct Run<'a> {
     engine: &'a Engine,
     schedule: Schedule,
-    /// Batches whose results are in the store, with no later batch started.
+    /// The batches that have finished, if the machine is known to be idle after them, and otherwise zero. A later batch
+    /// reuses slots, so once it has started, the results before it cannot be trusted.
     finished: usize,
 }
 
@@ -167,11 +186,12 @@ impl Run<'_> {
             machine.run(batch)?;
             progress.done += batch.len();
             if let Some(report) = report
-                && (progress.done - reported >= REPORT * machine.lanes() || progress.done == progress.total)
+                && (progress.done - reported >= REPORT_INTERVAL * machine.lanes()
+                    || progress.done == progress.total)
             {
                 machine.finish()?;
                 (self.finished, reported) = (index + 1, progress.done);
-                *lock(&self.engine.reporting) = Some(thread::current().id());
+                *self.engine.reporting.lock() = Some(thread::current().id());
                 if report(*progress).is_break() && progress.done < progress.total {
                     return Err(Error::Cancelled);
                 }
@@ -185,7 +205,7 @@ impl Run<'_> {
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
-        *lock(&self.engine.reporting) = None;
+        *self.engine.reporting.lock() = None;
         self.schedule.commit(&mut self.engine.graph(), self.finished);
     }
 }

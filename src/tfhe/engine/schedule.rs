@@ -1,37 +1,46 @@
-//! Turns pending nodes into batches of bootstraps, level by level.
+//! Turns pending nodes into batches of bootstraps, by list scheduling.
+//!
+//! A *segment* is the nodes that are scheduled together. A *level* is bootstraps that do not depend on each other, and a
+//! *batch* is as much of a level as one call to the machine takes.
 
 use lockstep_reference::tfhe::{Sum, TERMS};
 use rustc_hash::FxHashSet;
 
 use super::machine::Job;
+use crate::Result;
+use crate::fallible::{check_room, collect, push, reserve, sparse_zeros};
 use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State};
 
 /// The most bootstraps in a batch, for each lane of the machine. Wider levels are cut.
 pub(super) const BATCH: usize = 128;
 
 /// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
-pub(super) const SEGMENT: usize = 1 << 20;
+pub(super) const MAX_SEGMENT: usize = 1 << 20;
 /// The most intermediate results that a schedule keeps at once, at 8 KiB each. One that would keep more is cut.
-const INTERMEDIATES: usize = 1 << 16;
+const MAX_INTERMEDIATES: usize = 1 << 16;
+/// A bound on the bytes that scheduling takes for each bootstrap. A chain takes the most, with a level and a batch for each.
+const BYTES_PER_TASK: usize = 448;
 
 /// The pending nodes that the roots depend on, oldest first, so that each comes after its inputs.
-pub(super) fn needed(graph: &Graph, roots: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
-    let mut seen = vec![false; graph.places()];
-    let (mut stack, mut found): (Vec<_>, _) = (roots.collect(), Vec::new());
-    while let Some(id) = stack.pop() {
+pub(super) fn needed(graph: &Graph, mut roots: impl Iterator<Item = NodeId>) -> Result<Vec<NodeId>> {
+    let mut seen: Vec<bool> = sparse_zeros(graph.id_bound())?;
+    let mut stack = Vec::new();
+    let mut found = Vec::new();
+    while let Some(id) = stack.pop().or_else(|| roots.next()) {
         let node = graph.node(id);
         if let State::Pending { input, .. } = &node.state
             && !std::mem::replace(&mut seen[id as usize], true)
         {
-            found.push((node.serial, id));
-            stack.extend(input.nodes());
+            push(&mut found, (node.serial, id))?;
+            input.nodes().try_for_each(|id| push(&mut stack, id))?;
         }
     }
     found.sort_unstable();
-    found.into_iter().map(|(_, id)| id).collect()
+    collect(found.len(), found.into_iter().map(|(_, id)| id))
 }
 
-/// A linear combination as a machine takes it, given each term's position and slot.
+/// A linear combination as a machine takes it. `pending_slot` gives the slot of a term that is not stored yet, from its
+/// position among the terms.
 pub(super) fn sum(graph: &Graph, linear: &Linear, pending_slot: impl Fn(usize) -> Slot) -> Sum {
     let mut sum = Sum { constant: (linear.constant as u32) << SHIFT, ..Sum::default() };
     for (i, (node, weight)) in linear.terms().enumerate() {
@@ -48,7 +57,7 @@ pub(super) fn sum(graph: &Graph, linear: &Linear, pending_slot: impl Fn(usize) -
 struct Task {
     node: NodeId,
     /// For each term, the task that makes it, unless it is stored already.
-    makers: [Option<u32>; TERMS],
+    producers: [Option<u32>; TERMS],
     /// The last batch that reads its result, or [`KEPT`].
     last_read: usize,
     /// The longest chain of tasks that waits for it.
@@ -63,8 +72,8 @@ struct Task {
 const KEPT: usize = usize::MAX;
 
 impl Task {
-    fn makers(&self) -> impl Iterator<Item = usize> + use<> {
-        self.makers.into_iter().flatten().map(|maker| maker as usize)
+    fn producers(&self) -> impl Iterator<Item = usize> + use<> {
+        self.producers.into_iter().flatten().map(|producer| producer as usize)
     }
 }
 
@@ -72,36 +81,51 @@ impl Task {
 pub(super) struct Schedule {
     pub batches: Vec<Vec<Job>>,
     pub levels: usize,
+    /// The length of segment to try next, if the work that follows is like this.
+    pub next_length: usize,
     /// Oldest first.
     tasks: Vec<Task>,
     /// Every slot taken from the graph.
     slots: Vec<Slot>,
+    /// Room for the slots whose results are kept. [`Schedule::commit`] cannot fail, so it must not allocate.
+    stored: FxHashSet<Slot>,
 }
 
 impl Schedule {
-    /// Schedules the oldest `count` nodes, or fewer if their intermediate results would take too much memory.
-    /// Also gives the count to try next. The nodes' inputs are either among them or stored.
-    pub fn for_oldest(graph: &mut Graph, nodes: &[NodeId], mut count: usize, lanes: usize) -> (Self, usize) {
+    /// Schedules the nodes, or only the oldest of them if their intermediate results would take too much memory. The
+    /// nodes' inputs are either among them or stored.
+    pub fn for_oldest(graph: &mut Graph, nodes: &[NodeId], lanes: usize) -> Result<Self> {
+        check_room::<[u8; BYTES_PER_TASK]>(nodes.len())?;
+        let mut length = nodes.len();
         loop {
-            let mut tasks = tasks(graph, &nodes[..count.min(nodes.len())]);
+            let mut tasks = tasks(graph, &nodes[..length])?;
             let levels = levels(&mut tasks, lanes);
             let batches: Vec<_> = levels.iter().flat_map(|level| level.chunks(BATCH * lanes)).collect();
             let (deaths, peak) = lifetimes(&mut tasks, &batches);
-            // Work that is alike needs memory in proportion to its length.
-            count = (tasks.len() as u64 * INTERMEDIATES as u64 * 7 / 8 / peak.max(1) as u64)
-                .min(SEGMENT as u64) as usize;
-            if peak <= INTERMEDIATES {
-                let mut schedule =
-                    Self { batches: Vec::new(), levels: levels.len(), tasks, slots: Vec::new() };
+            // Work that is alike needs memory in proportion to its length. This aims at 7/8 of the limit.
+            let fitting = tasks.len() as u64 * MAX_INTERMEDIATES as u64 * 7 / 8 / peak.max(1) as u64;
+            length = fitting.min(MAX_SEGMENT as u64) as usize;
+            if peak <= MAX_INTERMEDIATES {
+                graph.reserve_slots(tasks.len())?;
+                let kept = tasks.iter().filter(|task| task.last_read == KEPT).count();
+                let mut schedule = Self {
+                    batches: Vec::with_capacity(batches.len()),
+                    levels: levels.len(),
+                    next_length: length,
+                    tasks,
+                    slots: Vec::new(),
+                    stored: FxHashSet::with_capacity_and_hasher(kept + peak, Default::default()),
+                };
                 schedule.assign_slots(graph, &batches, &deaths);
-                return (schedule, count);
+                return Ok(schedule);
             }
         }
     }
 
     /// A batch reads before it writes, so it may reuse the slots that it is the last to read.
     fn assign_slots(&mut self, graph: &mut Graph, batches: &[&[usize]], deaths: &[Vec<usize>]) {
-        let (tasks, mut spare) = (&mut self.tasks, Vec::new());
+        let tasks = &mut self.tasks;
+        let mut spare = Vec::new();
         for (batch, deaths) in batches.iter().zip(deaths) {
             spare.extend(deaths.iter().map(|&i| tasks[i].slot));
             let job = |&i: &usize| {
@@ -109,19 +133,22 @@ impl Schedule {
                     self.slots.push(graph.take_slot());
                     self.slots[self.slots.len() - 1]
                 });
-                let Task { node, makers, slot, .. } = &tasks[i];
+                let Task { node, producers, slot, .. } = &tasks[i];
                 let State::Pending { input, table } = &graph.node(*node).state else { return None };
-                let input =
-                    sum(graph, input, |term| makers[term].map_or(0, |maker| tasks[maker as usize].slot));
+                let input = sum(graph, input, |term| {
+                    producers[term].map_or(0, |producer| tasks[producer as usize].slot)
+                });
                 Some(Job { input, table: *table, slot: *slot })
             };
-            self.batches.push(batch.iter().filter_map(job).collect());
+            let mut jobs = Vec::with_capacity(batch.len());
+            jobs.extend(batch.iter().filter_map(job));
+            self.batches.push(jobs);
         }
     }
 
     /// Records the results of the first `finished` batches that are still needed, and gives back the other slots.
-    pub fn commit(&self, graph: &mut Graph, finished: usize) {
-        let mut stored = FxHashSet::<Slot>::default();
+    pub fn commit(&mut self, graph: &mut Graph, finished: usize) {
+        let stored = &mut self.stored;
         for task in self.tasks.iter().filter(|task| task.batch < finished && finished <= task.last_read) {
             graph.store(task.node, task.slot);
             stored.insert(task.slot);
@@ -130,32 +157,35 @@ impl Schedule {
     }
 }
 
-fn tasks(graph: &Graph, nodes: &[NodeId]) -> Vec<Task> {
-    // Each node's task, counted from 1. The system gives zeros without touching them.
-    let mut index = vec![0u32; graph.places()];
-    let mut tasks: Vec<Task> = Vec::with_capacity(nodes.len());
+/// A task for each node, with its producers and its height.
+fn tasks(graph: &Graph, nodes: &[NodeId]) -> Result<Vec<Task>> {
+    // Each node's task, counted from 1, or 0 if it has none.
+    let mut index: Vec<u32> = sparse_zeros(graph.id_bound())?;
+    let mut tasks: Vec<Task> = Vec::new();
+    reserve(&mut tasks, nodes.len())?;
     for &node in nodes {
         if let State::Pending { input, .. } = &graph.node(node).state {
-            let mut makers = [None; TERMS];
-            makers
+            let mut producers = [None; TERMS];
+            producers
                 .iter_mut()
                 .zip(input.nodes())
-                .for_each(|(maker, node)| *maker = index[node as usize].checked_sub(1));
-            tasks.push(Task { node, makers, last_read: 0, height: 0, level: 0, batch: 0, slot: 0 });
+                .for_each(|(producer, node)| *producer = index[node as usize].checked_sub(1));
+            tasks.push(Task { node, producers, last_read: 0, height: 0, level: 0, batch: 0, slot: 0 });
             index[node as usize] = tasks.len() as u32;
         }
     }
     let mut readers = vec![0; tasks.len()];
     for i in (0..tasks.len()).rev() {
+        // A reference that no task accounts for is from a value, or from a node of a later segment.
         if graph.node(tasks[i].node).references > readers[i] {
             tasks[i].last_read = KEPT;
         }
-        for maker in tasks[i].makers() {
-            readers[maker] += 1;
-            tasks[maker].height = tasks[maker].height.max(tasks[i].height + 1);
+        for producer in tasks[i].producers() {
+            readers[producer] += 1;
+            tasks[producer].height = tasks[producer].height.max(tasks[i].height + 1);
         }
     }
-    tasks
+    Ok(tasks)
 }
 
 /// Notes when each result is made and last read. Gives the results that each batch is the last to read, and the
@@ -165,7 +195,9 @@ fn lifetimes(tasks: &mut [Task], batches: &[&[usize]]) -> (Vec<Vec<usize>>, usiz
         batches.iter().enumerate().flat_map(|(number, batch)| batch.iter().map(move |i| (number, i)))
     {
         tasks[i].batch = number;
-        tasks[i].makers().for_each(|maker| tasks[maker].last_read = tasks[maker].last_read.max(number));
+        tasks[i]
+            .producers()
+            .for_each(|producer| tasks[producer].last_read = tasks[producer].last_read.max(number));
     }
     let (mut deaths, mut births) = (vec![Vec::new(); batches.len()], vec![0; batches.len()]);
     for (i, task) in tasks.iter().enumerate().filter(|(_, task)| task.last_read != KEPT) {
@@ -192,8 +224,9 @@ fn levels(tasks: &mut [Task], lanes: usize) -> Vec<Vec<usize>> {
         let (earlier, later) = latest.split_at_mut(number);
         let level = &mut earlier[number - 1];
         level.retain(|&i| tasks[i].level == 0);
-        let ready =
-            |&i: &usize| tasks[i].level == 0 && tasks[i].makers().all(|maker| tasks[maker].level != 0);
+        let ready = |&i: &usize| {
+            tasks[i].level == 0 && tasks[i].producers().all(|producer| tasks[producer].level != 0)
+        };
         // Looking only a little way ahead keeps the time linear.
         let candidates = later.iter().flatten().copied().take(16 * lanes + 64);
         let idle = level.len().next_multiple_of(lanes) - level.len();

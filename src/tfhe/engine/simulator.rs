@@ -6,6 +6,7 @@
 use lockstep_reference::tfhe::Sum;
 
 use super::machine::{Job, Machine};
+use crate::fallible::{grow, zeros};
 use crate::tfhe::circuit::{SHIFT, Slot};
 use crate::{Error, Result};
 
@@ -31,7 +32,9 @@ impl Machine for Simulator {
     }
 
     fn reserve(&mut self, slots: usize) -> Result<()> {
-        self.store.resize(self.store.len().max(slots * self.inputs), 0);
+        let more = (slots * self.inputs).saturating_sub(self.store.len());
+        grow(&mut self.store, more)?;
+        self.store.resize(self.store.len() + more, 0);
         Ok(())
     }
 
@@ -43,9 +46,12 @@ impl Machine for Simulator {
     fn run(&mut self, jobs: &[Job]) -> Result<()> {
         let inputs = self.read(&jobs.iter().map(|job| job.input).collect::<Vec<_>>())?;
         for (job, inputs) in jobs.iter().zip(inputs.chunks(self.inputs)) {
-            let (lookup, mut seen) = (job.table.lookup(job.slot), 0);
+            let lookup = job.table.lookup(job.slot);
+            let mut seen = 0;
             for (to, input) in self.store[job.slot as usize * self.inputs..].iter_mut().zip(inputs) {
-                let (input, negated) = (input >> SHIFT, (*input as i32 >> 31) as u32);
+                // The table is negacyclic: with the padding bit set, a bootstrap gives minus the entry.
+                let negated = (*input as i32 >> 31) as u32;
+                let input = input >> SHIFT;
                 let entry = (lookup.table[input as usize % 16] ^ negated).wrapping_sub(negated);
                 *to = entry.wrapping_add(lookup.offset);
                 seen |= 1u32 << input;
@@ -62,7 +68,7 @@ impl Machine for Simulator {
     }
 
     fn read(&mut self, sums: &[Sum]) -> Result<Vec<u32>> {
-        let mut words = vec![0; sums.len() * self.inputs];
+        let mut words = zeros(sums.len() * self.inputs)?;
         for (sum, words) in sums.iter().zip(words.chunks_mut(self.inputs)) {
             words.fill(sum.constant);
             for (&row, &weight) in sum.rows.iter().zip(&sum.weights).filter(|term| *term.1 != 0) {

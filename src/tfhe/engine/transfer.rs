@@ -8,12 +8,13 @@ use num_bigint::BigInt;
 
 use super::machine::{Machine, keyless};
 use super::{Engine, schedule};
-use crate::tfhe::ciphertext::{Encrypted, Form};
+use crate::fallible::{check_room, collect, grow, push};
+use crate::tfhe::ciphertext::{Form, KeySet, RawCiphertext};
 use crate::tfhe::circuit::{Block, SHIFT, Slot, Table};
 use crate::tfhe::compress;
 use crate::tfhe::outputs::{Computed, Wanted};
 use crate::tfhe::radix::{Radix, Type};
-use crate::tfhe::squash::Wide;
+use crate::tfhe::squash::RawSquashed;
 use crate::{Error, Result};
 
 type Read<W> = fn(&mut dyn Machine, &[Sum]) -> Result<Vec<W>>;
@@ -32,11 +33,41 @@ fn write(machine: &mut dyn Machine, slots: &[Slot], mut words: &[u32]) -> Result
     Ok(())
 }
 
+/// Cuts a machine's rows of `width` words into a ciphertext for each value, on the 64-bit torus.
+fn ciphertexts(
+    keys: KeySet,
+    values: &[Radix],
+    form: Form,
+    width: usize,
+    rows: Vec<u32>,
+) -> Result<Vec<RawCiphertext>> {
+    let mut rest = &rows[..];
+    let mut ciphertexts = Vec::new();
+    for ty in values.iter().map(Radix::ty) {
+        let own;
+        (own, rest) = rest.split_at(ty.digits() * width);
+        let words = collect(own.len(), own.iter().map(|&word| u64::from(word) << 32))?;
+        push(&mut ciphertexts, RawCiphertext { keys: Ok(keys), form, ty, words })?;
+    }
+    Ok(ciphertexts)
+}
+
+/// Cuts a machine's squashed rows into a ciphertext for each value.
+fn squashed(keys: KeySet, values: &[Radix], rows: Vec<u128>) -> Result<Vec<RawSquashed>> {
+    let mut rows = rows.into_iter();
+    let mut ciphertexts = Vec::new();
+    for ty in values.iter().map(Radix::ty) {
+        let words = collect(ty.digits().div_ceil(2) * (DIMENSION + 1), rows.by_ref())?;
+        push(&mut ciphertexts, RawSquashed { keys, ty, words })?;
+    }
+    Ok(ciphertexts)
+}
+
 impl Engine {
     /// Puts a ciphertext on the device.
-    pub fn load(self: &Arc<Self>, ciphertext: &Encrypted) -> Result<Radix> {
+    pub fn load(self: &Arc<Self>, ciphertext: &RawCiphertext) -> Result<Radix> {
         ciphertext.check(&self.keys.ok_or_else(keyless)?)?;
-        let words: Vec<_> = ciphertext.words.iter().map(|&word| narrow(word)).collect();
+        let words = collect(ciphertext.words.len(), ciphertext.words.iter().map(|&word| narrow(word)))?;
         self.store(ciphertext.ty, |machine, slots| match ciphertext.form {
             Form::Compressed => {
                 machine.unswitch(&words, &Table::keeping(ciphertext.ty.largest_digit()), slots)
@@ -46,58 +77,56 @@ impl Engine {
     }
 
     /// Computes values, and brings them to the host.
-    pub fn compute(self: &Arc<Self>, values: &[Radix]) -> Result<Vec<Encrypted>> {
+    pub fn compute(self: &Arc<Self>, values: &[Radix]) -> Result<Vec<RawCiphertext>> {
         Ok(self.fetch(&Wanted { plain: values.to_vec(), ..Wanted::default() })?.plain.collect())
     }
 
     /// Computes values, and brings them to the host compressed.
-    pub fn compress(self: &Arc<Self>, values: &[Radix]) -> Result<Vec<Encrypted>> {
+    pub fn compress(self: &Arc<Self>, values: &[Radix]) -> Result<Vec<RawCiphertext>> {
         Ok(self.fetch(&Wanted { compressed: values.to_vec(), ..Wanted::default() })?.compressed.collect())
     }
 
     /// Computes values side by side, and brings each to the host in the form that it is wanted in.
     pub(in crate::tfhe) fn fetch(self: &Arc<Self>, wanted: &Wanted) -> Result<Computed> {
         let keys = self.keys.ok_or_else(keyless)?;
-        let (plain, small, mut pairs) =
-            (Radix::outputs(self, &wanted.plain)?, Radix::outputs(self, &wanted.compressed)?, Vec::new());
-        for value in wanted.squashed.chunks(1) {
-            let pack = |pair: &[Block]| pair.get(1).map_or(pair[0], |&high| high * 4 + pair[0]);
-            pairs.extend(Radix::outputs(self, value)?.chunks(2).map(pack));
-        }
+        let plain = Radix::outputs(self, &wanted.plain)?;
+        let small = Radix::outputs(self, &wanted.compressed)?;
+        let pairs = self.packed_pairs(&wanted.squashed)?;
+        let small_width = keys.params.shape().small();
         let machine = &mut **self.machine()?;
+        // A missing key, or results that the host cannot hold, are better found before the work than after it.
         if !pairs.is_empty() {
-            // A missing key is better found before the work than after it.
             machine.squash(&[])?;
         }
-        self.run(machine, &[&plain[..], &small, &pairs].concat(), None)?;
-        let (batch, width) = (schedule::BATCH * machine.lanes(), keys.params.shape().small());
+        let bytes = |blocks: &[Block], each: usize| blocks.len().saturating_mul(each);
+        let sizes =
+            [bytes(&plain, 8 * LARGE), bytes(&small, 8 * small_width), bytes(&pairs, 16 * (DIMENSION + 1))];
+        check_room::<u8>(sizes.into_iter().fold(0, usize::saturating_add))?;
+
+        self.run(machine, plain.iter().chain(&small).chain(&pairs), None)?;
+        let batch = schedule::BATCH * machine.lanes();
         let plain = self.in_batches(machine, &plain, batch, |machine, sums| machine.read(sums))?;
         let mut small = self.in_batches(machine, &small, batch, |machine, sums| machine.switch(sums))?;
-        small.chunks_mut(width).for_each(compress::round);
+        small.chunks_mut(small_width).for_each(compress::modulus_switch);
         // A squashed ciphertext is eight times as large.
-        let mut wide =
-            self.in_batches(machine, &pairs, batch / 8, |machine, sums| machine.squash(sums))?.into_iter();
-
-        let cut = |values: &[Radix], words: Vec<u32>, form: Form, width: usize| {
-            let mut words = words.into_iter().map(|word| u64::from(word) << 32);
-            let value = |ty: Type| Encrypted {
-                keys: Some(keys),
-                form,
-                ty,
-                words: words.by_ref().take(ty.digits() * width).collect(),
-            };
-            values.iter().map(Radix::ty).map(value).collect::<Vec<_>>().into_iter()
-        };
-        let squashed = |ty: Type| Wide {
-            keys,
-            ty,
-            words: wide.by_ref().take(ty.digits().div_ceil(2) * (DIMENSION + 1)).collect(),
-        };
+        let wide = self.in_batches(machine, &pairs, batch / 8, |machine, sums| machine.squash(sums))?;
         Ok(Computed {
-            plain: cut(&wanted.plain, plain, Form::Whole, LARGE),
-            compressed: cut(&wanted.compressed, small, Form::Compressed, width),
-            squashed: wanted.squashed.iter().map(Radix::ty).map(squashed).collect::<Vec<_>>().into_iter(),
+            plain: ciphertexts(keys, &wanted.plain, Form::Whole, LARGE, plain)?.into_iter(),
+            compressed: ciphertexts(keys, &wanted.compressed, Form::Compressed, small_width, small)?
+                .into_iter(),
+            squashed: squashed(keys, &wanted.squashed, wide)?.into_iter(),
         })
+    }
+
+    /// The digits of some values, two to a block, as squashing takes them.
+    fn packed_pairs(self: &Arc<Self>, values: &[Radix]) -> Result<Vec<Block>> {
+        let mut pairs = Vec::new();
+        for value in values.chunks(1) {
+            for pair in Radix::outputs(self, value)?.chunks(2) {
+                push(&mut pairs, pair.get(1).map_or(pair[0], |&high| high * 4 + pair[0]))?;
+            }
+        }
+        Ok(pairs)
     }
 
     /// Gives a simulator a value: one number for each of its inputs.
@@ -110,9 +139,10 @@ impl Engine {
 
     /// Computes a value in a simulator: one number for each of its inputs.
     pub fn reveal(self: &Arc<Self>, value: &Radix) -> Result<Vec<BigInt>> {
-        let (ty, blocks) = (value.ty(), Radix::outputs(self, std::slice::from_ref(value))?);
+        let ty = value.ty();
+        let blocks = Radix::outputs(self, std::slice::from_ref(value))?;
         let machine = &mut **self.machine()?;
-        self.run(machine, &blocks, None)?;
+        self.run(machine, blocks.iter(), None)?;
         let words = self.in_batches(machine, &blocks, blocks.len(), |machine, sums| machine.read(sums))?;
         if words.iter().any(|word| word >> SHIFT > ty.largest_digit().into()) {
             return Err(Error::Internal("a result has a digit that is out of range".into()));
@@ -130,6 +160,9 @@ impl Engine {
     ) -> Result<Radix> {
         let machine = &mut **self.machine()?;
         let mut graph = self.graph();
+        check_room::<Block>(2 * ty.digits())?;
+        graph.reserve_nodes(ty.digits())?;
+        graph.reserve_slots(ty.digits())?;
         let mut slots: Vec<_> = (0..ty.digits()).map(|_| graph.take_slot()).collect();
         slots.sort_unstable();
         let digits = slots.iter().map(|&slot| graph.input(slot, ty.largest_digit().into())).collect();
@@ -153,7 +186,8 @@ impl Engine {
     ) -> Result<Vec<W>> {
         let mut words = Vec::new();
         while !blocks.is_empty() {
-            let (graph, (first, rest)) = (self.graph(), blocks.split_at(batch.min(blocks.len())));
+            let (first, rest) = blocks.split_at(batch.min(blocks.len()));
+            let graph = self.graph();
             let sums: Vec<_> =
                 first.iter().map(|block| schedule::sum(&graph, block.linear(), |_| 0)).collect();
             drop(graph);
@@ -161,7 +195,9 @@ impl Engine {
             match read(machine, &sums) {
                 Err(Error::OutOfMemory(_)) if first.len() > 1 => batch = first.len() / 2,
                 more => {
-                    words.extend(more?);
+                    let more = more?;
+                    grow(&mut words, more.len())?;
+                    words.extend(more);
                     blocks = rest;
                 }
             }

@@ -74,7 +74,7 @@ impl<A, B, C> Results for (Fhe<A>, Fhe<B>, Fhe<C>) {
 
 /// Records an operation on values of type `T`.
 fn apply<T: Plain, R: Results>(operation: Operation, operands: &[&Radix]) -> R {
-    R::typed(&operation.apply(T::TYPE, operands))
+    R::typed(&Radix::apply(operation, T::TYPE, operands))
 }
 
 /// Methods that record one operation on `self`, and on an operand or an amount if they take one.

@@ -8,7 +8,8 @@ use ethnum::{I256, U256};
 
 use super::operand::sealed;
 use super::{Amount, Fhe, Operand, apply};
-use crate::tfhe::radix::Operation;
+use crate::fallible::{collect, push};
+use crate::tfhe::radix::{Operation, Radix};
 use crate::tfhe::{Integer, Plain};
 
 /// An operator whose left side is encrypted, and its assigning form.
@@ -98,7 +99,13 @@ unary! {
 impl<T: Integer, V: Borrow<Fhe<T>>> Sum<V> for Fhe<T> {
     fn sum<I: Iterator<Item = V>>(values: I) -> Self {
         let zero = Self::trivial(T::from_padded_bytes(&Default::default()));
-        let values: Vec<_> = values.map(|value| value.borrow().radix.clone()).chain([zero.radix]).collect();
-        apply::<T, _>(Operation::Sum, &values.iter().collect::<Vec<_>>())
+        let sum = || {
+            let mut terms = Vec::new();
+            for term in values.map(|value| value.borrow().radix.clone()).chain([zero.radix]) {
+                push(&mut terms, term)?;
+            }
+            Ok(apply::<T, _>(Operation::Sum, &collect(terms.len(), &terms)?))
+        };
+        sum().unwrap_or_else(|error| Self::new(Radix::spoilt(T::TYPE, error)))
     }
 }

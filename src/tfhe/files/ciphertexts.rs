@@ -3,15 +3,17 @@
 use lockstep_reference::squash::DIMENSION;
 use lockstep_reference::tfhe::{LARGE, N};
 
-use super::{Seeded, describe, key_set};
+use super::{Layout, describe, facts, key_set};
+use crate::Result;
+use crate::fallible::collect;
 use crate::format::sealed::Stored;
-use crate::format::{Family, Fields, Head, Item, Kind, Record, Sink, malformed};
-use crate::tfhe::ciphertext::{Encrypted, Form, KeySet, expect_type, typed};
+use crate::format::{Family, Fields, Head, Item, Kind, Packed, Record, Sink, Sizes, malformed};
+use crate::tfhe::ciphertext::{Form, KeySet, RawCiphertext, expect_type, typed};
 use crate::tfhe::compress::BITS;
+use crate::tfhe::dynamic::Dynamic;
 use crate::tfhe::radix::{MAX_BITS, Type};
-use crate::tfhe::squash::Wide;
+use crate::tfhe::squash::RawSquashed;
 use crate::tfhe::{Ciphertext, Plain, Squashed, public_key};
-use crate::{Error, Result};
 
 fn describe_value(keys: &KeySet, ty: Type) -> Record {
     let mut record = describe(&keys.params);
@@ -22,13 +24,14 @@ fn describe_value(keys: &KeySet, ty: Type) -> Record {
 fn value_type(fields: &mut Fields) -> Result<Type> {
     match (fields.number("width", MAX_BITS)?, fields.number("sign", 1)? == 1) {
         (1, false) => Ok(Type::BOOL),
-        (bits @ 2.., signed) if bits % 2 == 0 => Ok(Type::integer(bits, signed)),
+        (bits @ 2.., signed) if bits % 2 == 0 => Type::integer(bits, signed),
         (bits, _) => malformed(format!("no type has that sign and a width of {bits}")),
     }
 }
 
-fn fresh(ty: Type) -> Seeded {
-    Seeded { streams: 1, each: ty.digits(), mask: N, body: 1 }
+/// The blocks of a value under the large key.
+fn blocks(ty: Type) -> Layout {
+    Layout { streams: 1, each: ty.digits(), mask: N, body: 1 }
 }
 
 impl Form {
@@ -42,14 +45,15 @@ impl Form {
         }
     }
 
-    /// The bytes in a body.
-    fn length(self, keys: &KeySet, ty: Type) -> usize {
-        match self {
-            Self::Whole => 8 * ty.digits() * LARGE,
-            Self::Seeded(_) => 8 * ty.digits(),
-            Self::Compact => 8 * (N + ty.digits()),
-            Self::Compressed => 3 * (ty.digits() * keys.params.shape().small()).div_ceil(2),
-        }
+    fn sizes(self, keys: &KeySet, ty: Type) -> Sizes {
+        let small_words = ty.digits() * keys.params.shape().small();
+        let (body, expanded_words) = match self {
+            Self::Whole => (8 * ty.digits() * LARGE, 0),
+            Self::Seeded(_) => (8 * ty.digits(), ty.digits() * LARGE),
+            Self::Compact => (8 * (N + ty.digits()), ty.digits() * LARGE),
+            Self::Compressed => (3 * small_words.div_ceil(2), small_words),
+        };
+        Sizes { body: body as u64, expansion: 8 * expanded_words as u64 }
     }
 }
 
@@ -65,11 +69,12 @@ fn unpack(&[low, middle, high]: &[u8; 3]) -> [u64; 2] {
     [bits, bits >> BITS].map(|bits| bits << (64 - BITS))
 }
 
-impl Stored for Encrypted {
+impl Stored for RawCiphertext {
     const KIND: Kind = Kind(Family::Tfhe, Item::Ciphertext);
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
-        let (keys, ty) = (self.keys.ok_or(Error::NoRandomness)?, self.ty);
+        let keys = self.keys.clone()?;
+        let ty = self.ty;
         self.check(&keys)?;
         let mut record = describe_value(&keys, ty);
         record.number(self.form.label().0).bytes(if let Form::Seeded(seed) = &self.form {
@@ -77,70 +82,72 @@ impl Stored for Encrypted {
         } else {
             &[]
         });
-        sink.start(&keys.id, &record, self.form.length(&keys, ty) as u64)?;
+        sink.start(&keys.id, &record, self.form.sizes(&keys, ty).body)?;
         match self.form {
             Form::Whole => sink.words(&self.words),
-            Form::Seeded(_) => fresh(ty).write(sink, true, &self.words),
+            Form::Seeded(_) => blocks(ty).write(sink, true, &self.words),
             Form::Compact => {
-                sink.words(&self.words[..N]).and_then(|()| fresh(ty).write(sink, true, &self.words))
+                sink.words(&self.words[..N]).and_then(|()| blocks(ty).write(sink, true, &self.words))
             }
             Form::Compressed => sink.words(&self.words.chunks(2).flat_map(pack).collect::<Vec<_>>()),
         }
     }
 
-    fn decode(mut head: Head<'_>) -> Result<Self> {
-        let (keys, ty) = (key_set(&mut head)?, value_type(&mut head.fields)?);
+    fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
+        let keys = key_set(&mut head)?;
+        let ty = value_type(&mut head.fields)?;
         let form = match head.fields.number("form", 3)? {
             0 => Form::Whole,
             1 => Form::Seeded(head.fields.bytes()?),
             2 => Form::Compact,
             _ => Form::Compressed,
         };
-        let length = form.length(&keys, ty);
-        let bytes: Vec<u8> = head.body(length as u64, |body| body.words(length))?;
-        let stored = || bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect::<Vec<_>>();
-        let words = match form {
-            Form::Whole => stored(),
-            Form::Seeded(seed) => fresh(ty).expand(Some(&seed), stored())?,
-            Form::Compact => public_key::blocks(&stored()[..N], &stored()[N..]),
-            Form::Compressed => {
-                let mut words: Vec<_> = bytes.as_chunks().0.iter().flat_map(unpack).collect();
-                if words
-                    .split_off(ty.digits() * keys.params.shape().small())
-                    .iter()
-                    .any(|&padding| padding != 0)
-                {
-                    return malformed("the padding of a compressed ciphertext is not zero");
-                }
-                words
+        let sizes = form.sizes(&keys, ty);
+        let facts = facts(&keys.params, [("type", ty.to_string()), ("form", form.label().1.into())]);
+        let ciphertext = move |words| Self { keys: Ok(keys), form, ty, words };
+        if form == Form::Compressed {
+            let bytes: Vec<u8> = head.body(sizes, |body| body.words(sizes.body as usize))?;
+            let count = ty.digits() * keys.params.shape().small();
+            if count % 2 == 1 && bytes.last_chunk().is_some_and(|last| unpack(last)[1] != 0) {
+                return malformed("the padding of a compressed ciphertext is not zero");
             }
-        };
-        Ok(Self { keys: Some(keys), form, ty, words })
-    }
-
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        let own = [("type", self.ty.to_string()), ("form", self.form.label().1.into())];
-        self.keys.iter().flat_map(|keys| keys.params.facts()).chain(own).collect()
+            let expand = move || collect(count, bytes.as_chunks().0.iter().flat_map(unpack)).map(ciphertext);
+            return Ok(Packed::new(sizes, facts, expand));
+        }
+        let stored: Vec<u64> = head.body(sizes, |body| body.words(sizes.body as usize / 8))?;
+        Ok(Packed::new(sizes, facts, move || match form {
+            Form::Seeded(seed) => blocks(ty).expand(Some(&seed), stored).map(ciphertext),
+            Form::Compact => public_key::expand_compact(&stored[..N], &stored[N..]).map(ciphertext),
+            _ => Ok(ciphertext(stored)),
+        }))
     }
 }
 
-impl<T: Plain> Stored for Ciphertext<T> {
-    const KIND: Kind = Encrypted::KIND;
+impl Stored for Ciphertext<Dynamic> {
+    const KIND: Kind = RawCiphertext::KIND;
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         self.raw.encode(sink)
     }
 
-    fn decode(head: Head<'_>) -> Result<Self> {
-        typed(Encrypted::decode(head)?)
-    }
-
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        self.raw.facts()
+    fn decode(head: Head<'_>) -> Result<Packed<Self>> {
+        Ok(RawCiphertext::decode(head)?.and_then(|raw| Ok(Self::new(raw))))
     }
 }
 
-impl Stored for Wide {
+impl<T: Plain> Stored for Ciphertext<T> {
+    const KIND: Kind = RawCiphertext::KIND;
+
+    fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
+        self.raw.encode(sink)
+    }
+
+    fn decode(head: Head<'_>) -> Result<Packed<Self>> {
+        Ok(RawCiphertext::decode(head)?.and_then(typed))
+    }
+}
+
+impl Stored for RawSquashed {
     const KIND: Kind = Kind(Family::Tfhe, Item::Squashed);
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
@@ -148,30 +155,26 @@ impl Stored for Wide {
         sink.words(&self.words)
     }
 
-    fn decode(mut head: Head<'_>) -> Result<Self> {
-        let (keys, ty) = (key_set(&mut head)?, value_type(&mut head.fields)?);
+    fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
+        let keys = key_set(&mut head)?;
+        let ty = value_type(&mut head.fields)?;
         let count = ty.digits().div_ceil(2) * (DIMENSION + 1);
-        Ok(Self { keys, ty, words: head.body(16 * count as u64, |body| body.words(count))? })
-    }
-
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        [self.keys.params.facts(), vec![("type", self.ty.to_string())]].concat()
+        let sizes = Sizes { body: 16 * count as u64, expansion: 0 };
+        let words = head.body(sizes, |body| body.words(count))?;
+        Ok(Packed::new(sizes, facts(&keys.params, [("type", ty.to_string())]), move || {
+            Ok(Self { keys, ty, words })
+        }))
     }
 }
 
 impl<T: Plain> Stored for Squashed<T> {
-    const KIND: Kind = Wide::KIND;
+    const KIND: Kind = RawSquashed::KIND;
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         self.raw.encode(sink)
     }
 
-    fn decode(head: Head<'_>) -> Result<Self> {
-        let raw = Wide::decode(head)?;
-        expect_type(raw.ty, T::TYPE).map(|()| Self::new(raw))
-    }
-
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        self.raw.facts()
+    fn decode(head: Head<'_>) -> Result<Packed<Self>> {
+        Ok(RawSquashed::decode(head)?.and_then(|raw| expect_type(raw.ty, T::TYPE).map(|()| Self::new(raw))))
     }
 }

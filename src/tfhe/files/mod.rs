@@ -13,18 +13,27 @@ use super::ciphertext::KeySet;
 use crate::Result;
 use crate::fallible::zeros;
 use crate::format::sealed::Stored;
-use crate::format::{Family, Head, Item, Kind, Record, Sink, malformed, refuse_insecure};
+use crate::format::{
+    Facts, Family, Head, Item, Kind, Packed, Record, Sink, Sizes, malformed, refuse_insecure,
+};
 use crate::random::Seed;
 
 const KINDS: [tfhe::Kind; 2] = [tfhe::Kind::Classic, tfhe::Kind::MultiBit];
 
-/// A description that starts with the parameters, as each does.
+/// Starts a description with the parameters, as every file does.
 fn describe(params: &Params) -> Record {
-    let (mut record, shape) = (Record::default(), params.shape());
+    let shape = params.shape();
+    let mut record = Record::default();
     record.number((shape.kind == KINDS[1]).into()).number(shape.dimension as u64);
     record
 }
 
+/// The parameters, and then an item's own facts.
+fn facts(params: &Params, own: impl IntoIterator<Item = (&'static str, String)>) -> Facts {
+    [("parameters", params.to_string())].into_iter().chain(own).collect()
+}
+
+/// Reads the parameters with which a description starts.
 fn key_set(head: &mut Head<'_>) -> Result<KeySet> {
     let kind = KINDS[head.fields.number("kind of bootstrap", 1)?];
     let dimension = head.fields.number("size of the small key", MAX_DIMENSION)?;
@@ -43,29 +52,28 @@ impl Stored for Params {
         sink.start(&[0; 32], &describe(self), 0)
     }
 
-    fn decode(mut head: Head<'_>) -> Result<Self> {
+    fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
         let params = key_set(&mut head)?.params;
         refuse_insecure(params.is_secure())?;
-        head.body(0, |_| Ok(params))
-    }
-
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        vec![("parameters", self.to_string())]
+        head.body(Sizes::default(), |_| Ok(()))?;
+        Ok(Packed::new(Sizes::default(), facts(&params, []), move || Ok(params)))
     }
 }
 
-/// Ciphertexts whose masks grow from a seed, so that a file holds only their bodies.
+/// The layout of a list of LWE or GLWE ciphertexts. If their masks grow from a seed, a file holds only their bodies.
 #[derive(Clone, Copy)]
-struct Seeded {
-    /// The seed's streams, and the ciphertexts that each gives masks to.
+struct Layout {
+    /// The streams of the seed that are used.
     streams: usize,
+    /// The ciphertexts that each stream gives masks to.
     each: usize,
-    /// Words in a mask, and in a body.
+    /// The words in a mask.
     mask: usize,
+    /// The words in a body.
     body: usize,
 }
 
-impl Seeded {
+impl Layout {
     /// The words that a file holds.
     fn words(self, seeded: bool) -> usize {
         self.streams * self.each * (self.body + if seeded { 0 } else { self.mask })
@@ -83,10 +91,11 @@ impl Seeded {
         stored: Vec<W>,
     ) -> Result<Vec<W>> {
         let Some(seed) = seed.map(Seed::public) else { return Ok(stored) };
-        let (mut words, width) = (zeros(self.words(false))?, self.mask + self.body);
+        let mut words = zeros(self.words(false))?;
+        let width = self.mask + self.body;
         let fill = |(stream, words): (usize, &mut [W])| {
-            let (mut masks, bodies) =
-                (seed.stream(stream), stored[stream * self.each * self.body..].chunks(self.body));
+            let mut masks = seed.stream(stream);
+            let bodies = stored[stream * self.each * self.body..].chunks(self.body);
             for (ciphertext, body) in words.chunks_mut(width).zip(bodies) {
                 masks.fill(&mut ciphertext[..self.mask]);
                 ciphertext[self.mask..].copy_from_slice(body);

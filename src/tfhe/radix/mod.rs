@@ -1,10 +1,11 @@
-//! Values whose type is known at run time. [`Fhe`](super::Fhe) is a thin typed layer over these.
+//! Integers in radix form: a block for each two bits, least significant first. A value carries its type, and
+//! [`Fhe`](super::Fhe) is a thin layer over it.
 
 mod operation;
 mod record;
 mod types;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use num_bigint::BigInt;
 
@@ -16,25 +17,28 @@ use super::Plan;
 use super::circuit::{Block, Circuit, Graph};
 use super::engine::Engine;
 use super::integer::columns::settle;
+use crate::fallible::grow;
 use crate::{Error, Result};
 
 /// A value of any [`Type`], or the mistake that spoilt it. Clones share the value.
 #[derive(Clone)]
 pub struct Radix {
     ty: Type,
-    value: Result<Arc<Value>>,
+    /// The values that one mistake spoils share its error, so they take no memory of their own.
+    value: Result<Arc<Value>, Arc<Error>>,
 }
 
-/// It holds a reference to the nodes of its blocks, and takes the graph's lock to give them up. So the last
-/// handle to a value must never be dropped under that lock.
+/// A value's blocks. It holds a reference to each of their nodes, and takes the graph's lock to give those up. So the
+/// last handle to a value must never be dropped under that lock.
 struct Value {
-    /// A constant has none.
+    /// The engine whose graph has the nodes. A constant has no nodes, and so no engine.
     engine: Option<Arc<Engine>>,
-    /// Sums use these even once the digits are known, so that a result's bytes do not depend on what else has
-    /// been computed.
+    /// The value in carry-save form. Sums use these even once the digits are known, so that a result's bytes do not
+    /// depend on what else has been computed.
     columns: Vec<Block>,
+    /// The value with its carries propagated, once something has needed that.
     digits: OnceLock<Vec<Block>>,
-    /// A clear operand, as opposed to a trivial ciphertext: as a divisor it must not be zero.
+    /// Whether this is a clear operand, which must not be zero as a divisor. A trivial ciphertext may be.
     clear: bool,
 }
 
@@ -47,6 +51,7 @@ impl Value {
         if let Some(digits) = self.digits.get() {
             return Ok(digits);
         }
+        c.check_room(self.columns.len())?;
         let digits = settle(c, &self.columns);
         c.keep("carry propagation", &digits)?;
         Ok(self.digits.get_or_init(|| digits))
@@ -80,7 +85,7 @@ impl Radix {
     /// A value that gives this error wherever it is used. An [`Error::Invalid`] takes the name of the first
     /// operation that meets it.
     pub(super) fn spoilt(ty: Type, error: Error) -> Self {
-        Self { ty, value: Err(error) }
+        Self { ty, value: Err(shared(error)) }
     }
 
     /// A clear operand. One that does not fit spoils whatever uses it.
@@ -104,14 +109,26 @@ impl Radix {
     pub(super) fn outputs(engine: &Arc<Engine>, values: &[Self]) -> Result<Vec<Block>> {
         let mut digits = Vec::new();
         for value in values {
-            let value = value.value.as_ref().map_err(Error::clone)?;
+            let value = value.value.as_ref().map_err(|error| Error::clone(error))?;
             if value.engine.as_ref().is_some_and(|own| !Arc::ptr_eq(own, engine)) {
                 return Err(Error::operand("compute", "a value belongs to another evaluator"));
             }
+            grow(&mut digits, value.columns.len())?;
             with_circuit(Some(engine), |c| value.digits(c).map(|own| digits.extend_from_slice(own)))?;
         }
         Ok(digits)
     }
+}
+
+/// An error in the form that spoilt values hold. A program may go on to record any number of operations after memory has
+/// run out, so all that fail for that reason share one error.
+fn shared(error: Error) -> Arc<Error> {
+    static NO_ROOM: LazyLock<Arc<Error>> = LazyLock::new(|| {
+        let cause =
+            "the host has no room to record an operation; call `evaluate` more often, or keep fewer values";
+        Arc::new(Error::OutOfMemory(cause.into()))
+    });
+    if matches!(error, Error::OutOfMemory(_)) { NO_ROOM.clone() } else { Arc::new(error) }
 }
 
 /// Builds in an engine's graph. Constants need none, since everything about them folds.

@@ -19,11 +19,12 @@ pub enum Role {
 
 macro_rules! operations {
     ($($variant:ident $name:literal ($($role:ident)*),)*) => {
-        /// An operation on values. Each is named as on the command line.
+        /// An operation on values. Each is named as on the command line, and gives what the operator or the method of
+        /// [`Fhe`](crate::tfhe::Fhe) of that name does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Operation {
-            $(#[doc = concat!("`", $name, "`")] $variant,)*
+            $(#[doc = concat!("`", $name, "`, with the operands `", stringify!($($role),*), "`.")] $variant,)*
             /// `cast`, to this type.
             Cast(Type),
         }
@@ -41,6 +42,7 @@ macro_rules! operations {
             }
 
             /// The operands that it must have. `sum` and `get` take any number of further values.
+            #[doc(hidden)]
             pub fn roles(self) -> &'static [Role] {
                 match self {
                     $(Self::$variant => &[$(Role::$role),*],)*
@@ -92,12 +94,13 @@ operations! {
 }
 
 impl Operation {
-    /// The role of each of `count` operands, if the operation takes that many.
+    /// The role of each of `count` operands, if the operation takes that many. `sum` and `get` take any number of further values.
     pub fn roles_of(self, count: usize) -> Result<impl Iterator<Item = Role>> {
-        let (roles, open) = (self.roles(), matches!(self, Self::Sum | Self::Get));
-        if count < roles.len() || (count > roles.len() && !open) {
-            let (least, plural) =
-                (if open { "at least " } else { "" }, if roles.len() == 1 { "" } else { "s" });
+        let roles = self.roles();
+        let takes_more = matches!(self, Self::Sum | Self::Get);
+        if count < roles.len() || (count > roles.len() && !takes_more) {
+            let least = if takes_more { "at least " } else { "" };
+            let plural = if roles.len() == 1 { "" } else { "s" };
             return Err(Error::operand(
                 self.name(),
                 format!("takes {least}{} operand{plural}, not {count}", roles.len()),
@@ -106,7 +109,13 @@ impl Operation {
         Ok(roles.iter().copied().chain(std::iter::repeat(Role::Value)).take(count))
     }
 
-    /// The types of the results, for values of type `ty`.
+    /// Checks the number and the types of the operands, for values of type `ty`, and gives the types of the results.
+    pub fn result_types(self, ty: Type, operands: &[Type]) -> Result<Vec<Type>> {
+        self.check(ty, operands.iter().copied()).map(|()| self.results(ty))
+    }
+
+    /// The types of the results, whether or not the operands are right.
+    #[doc(hidden)]
     pub fn results(self, ty: Type) -> Vec<Type> {
         use Operation::*;
         match self {
@@ -122,7 +131,7 @@ impl Operation {
     }
 
     /// Checks the types of the operands, for values of type `ty`.
-    pub fn check(self, ty: Type, operands: impl ExactSizeIterator<Item = Type>) -> Result<()> {
+    pub(super) fn check(self, ty: Type, operands: impl ExactSizeIterator<Item = Type>) -> Result<()> {
         use Operation::*;
         let refuse = |cause: String| Err(Error::operand(self.name(), cause));
         let logical = matches!(

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Operation, Radix, Type, Value, with_circuit};
+use super::{Operation, Radix, Type, Value, shared, with_circuit};
+use crate::fallible::reserve;
 use crate::tfhe::circuit::{Block, Circuit};
 use crate::tfhe::engine::Engine;
 use crate::tfhe::integer::columns::Sum;
@@ -16,30 +17,27 @@ use crate::{Error, Result};
 type Results = Vec<Vec<Block>>;
 
 impl Operation {
-    /// Records the operation on values of type `ty`. A mistake is carried in the results.
-    pub fn apply(self, ty: Type, operands: &[&Radix]) -> Vec<Radix> {
-        record(self.name(), operands, &self.results(ty), |c, values| {
-            self.check(ty, operands.iter().map(|operand| operand.ty))?;
-            let columns = |i: usize| &values[i].columns;
-            match self {
-                Self::Add | Self::Sum => return Ok(vec![sum(c, ty, values, &[])]),
-                Self::Sub => return Ok(vec![sum(c, ty, &values[..1], &values[1..])]),
-                Self::Neg => return Ok(vec![sum(c, ty, &[], values)]),
-                Self::Cast(to) if to.digits() <= ty.digits() => {
-                    return Ok(vec![columns(0)[..to.digits()].to_vec()]);
-                }
-                _ => {}
+    /// Builds the circuit on operands that have passed `check`.
+    fn build(self, c: &mut Circuit<'_>, ty: Type, operands: &[&Radix], values: &[&Value]) -> Result<Results> {
+        let columns = |i: usize| &values[i].columns;
+        match self {
+            Self::Add | Self::Sum => return Ok(vec![sum(c, ty, values, &[])]),
+            Self::Sub => return Ok(vec![sum(c, ty, &values[..1], &values[1..])]),
+            Self::Neg => return Ok(vec![sum(c, ty, &[], values)]),
+            Self::Cast(to) if to.digits() <= ty.digits() => {
+                return Ok(vec![columns(0)[..to.digits()].to_vec()]);
             }
-            let mut numbers = Vec::with_capacity(values.len());
-            for (value, operand) in values.iter().zip(operands) {
-                numbers.push(Number { digits: value.digits(c)?, signed: operand.ty.is_signed() });
-            }
-            let divides = matches!(self, Self::Div | Self::Rem | Self::DivRem | Self::CheckedDivRem);
-            if divides && values[1].clear && columns(1).iter().all(|digit| digit.known() == Some(0)) {
-                return Err(Error::operand(self.name(), "the clear divisor is zero"));
-            }
-            self.on_digits(c, ty, &numbers)
-        })
+            _ => {}
+        }
+        let mut numbers = Vec::with_capacity(values.len());
+        for (value, operand) in values.iter().zip(operands) {
+            numbers.push(Number { digits: value.digits(c)?, signed: operand.ty.is_signed() });
+        }
+        let divides = matches!(self, Self::Div | Self::Rem | Self::DivRem | Self::CheckedDivRem);
+        if divides && values[1].clear && columns(1).iter().all(|digit| digit.known() == Some(0)) {
+            return Err(Error::operand(self.name(), "the clear divisor is zero"));
+        }
+        self.on_digits(c, ty, &numbers)
     }
 
     /// The operations that need their operands' carries propagated.
@@ -82,12 +80,14 @@ impl Operation {
             }
             Select => select(c, x[0].top(), x[1].digits, x[2].digits),
             Cast(to) => sign::extend(c, x[0], to.digits()),
-            Add | Sub | Neg | Sum => return Err(Error::Internal("a sum left its columns".into())),
+            Add | Sub | Neg | Sum => {
+                return Err(Error::Internal("a sum was built from digits, not columns".into()));
+            }
         };
         Ok(vec![single])
     }
 
-    /// Whatever is not asked for is dropped before it runs.
+    /// Builds both the quotient and the remainder. The nodes that only an unwanted one needs are freed, and never run.
     fn divide(self, c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number<'_>) -> Results {
         let [quotient, remainder] = div::div_rem(c, dividend, divisor);
         match self {
@@ -100,6 +100,14 @@ impl Operation {
 }
 
 impl Radix {
+    /// Records an operation on values of type `ty`. A mistake is carried in the results.
+    pub fn apply(operation: Operation, ty: Type, operands: &[&Self]) -> Vec<Self> {
+        record(operation.name(), operands, &operation.results(ty), |c, values| {
+            operation.check(ty, operands.iter().map(|operand| operand.ty))?;
+            operation.build(c, ty, operands, values)
+        })
+    }
+
     /// `table[self]`, for an 8-bit value read as unsigned, and a table of 256 entries given as digits.
     pub fn map(&self, to: Type, table: &[Vec<u8>]) -> Self {
         let whole = |entry: &Vec<u8>| {
@@ -134,26 +142,29 @@ fn record(
     types: &[Type],
     build: impl FnOnce(&mut Circuit<'_>, &[&Value]) -> Result<Results>,
 ) -> Vec<Radix> {
-    let recorded = || {
-        let named = |error: &Error| error.clone().within(name);
-        let values = operands
-            .iter()
-            .map(|operand| operand.value.as_deref().map_err(named))
-            .collect::<Result<Vec<_>>>()?;
+    let recorded = || -> Result<Vec<Radix>, Arc<Error>> {
+        let named = |error: &Arc<Error>| match **error {
+            Error::Invalid(_) => Arc::new(Error::clone(error).within(name)),
+            _ => error.clone(),
+        };
+        let mut values = Vec::new();
+        reserve(&mut values, operands.len()).map_err(shared)?;
+        for operand in operands {
+            values.push(operand.value.as_deref().map_err(named)?);
+        }
         let mut engines = values.iter().filter_map(|value| value.engine.as_ref());
         let engine: Option<&Arc<Engine>> = engines.next();
         if engine.is_some_and(|first| engines.any(|other| !Arc::ptr_eq(first, other))) {
-            return Err(Error::operand(name, "the operands belong to two evaluators"));
+            return Err(shared(Error::operand(name, "the operands belong to two evaluators")));
         }
         let results = with_circuit(engine, |c| {
+            c.check_room(values.iter().map(|value| value.columns.len()).sum())?;
             let results = build(c, &values)?;
             c.keep(name, &results.concat()).map(|()| results)
-        })?;
-        Ok(types
-            .iter()
-            .zip(results)
-            .map(|(&ty, columns)| Radix::new(ty, engine.cloned(), columns, false))
-            .collect())
+        });
+        let value = |(&ty, columns)| Radix::new(ty, engine.cloned(), columns, false);
+        Ok(types.iter().zip(results.map_err(shared)?).map(value).collect())
     };
-    recorded().unwrap_or_else(|error| types.iter().map(|&ty| Radix::spoilt(ty, error.clone())).collect())
+    recorded()
+        .unwrap_or_else(|error| types.iter().map(|&ty| Radix { ty, value: Err(error.clone()) }).collect())
 }

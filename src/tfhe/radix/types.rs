@@ -5,11 +5,13 @@ use std::str::FromStr;
 
 use num_bigint::{BigInt, BigUint};
 
+use crate::tfhe::Plain;
 use crate::{Error, Result};
 
 pub(crate) const MAX_BITS: usize = 512;
 
-/// `bool`, or an integer type of any even width from 2 to 512 bits.
+/// `bool`, or an integer type of any even width from 2 to 512 bits. It is read and displayed as Rust names types: `u8`,
+/// `i12`, `bool`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     bits: usize,
@@ -19,20 +21,37 @@ pub struct Type {
 impl Type {
     /// The type of conditions and flags.
     pub const BOOL: Self = Self { bits: 1, signed: false };
-    /// The type of counts.
-    pub const COUNT: Self = Self::integer(32, false);
+    /// The type of counts of bits.
+    pub(crate) const COUNT: Self = Self::unchecked(32, false);
 
-    /// The width must be even, and from 2 to 512.
-    pub(crate) const fn integer(bits: usize, signed: bool) -> Self {
+    /// The integer type of a width, which must be even and from 2 to 512.
+    pub fn integer(bits: usize, signed: bool) -> Result<Self> {
+        if (2..=MAX_BITS).contains(&bits) && bits.is_multiple_of(2) {
+            Ok(Self { bits, signed })
+        } else {
+            Err(Error::Invalid(format!(
+                "no integer type has {bits} bits; use an even width from 2 to {MAX_BITS}"
+            )))
+        }
+    }
+
+    /// The type of a Rust value.
+    pub fn of<T: Plain>() -> Self {
+        T::TYPE
+    }
+
+    /// The caller knows the width to be valid.
+    pub(crate) const fn unchecked(bits: usize, signed: bool) -> Self {
         Self { bits, signed }
     }
 
     /// The unsigned type of the same width.
+    #[doc(hidden)]
     pub fn unsigned(self) -> Self {
         Self { signed: false, ..self }
     }
 
-    /// The width.
+    /// The width, which is 1 for `bool`.
     pub fn bits(self) -> usize {
         self.bits
     }
@@ -42,7 +61,8 @@ impl Type {
         self.signed
     }
 
-    /// Blocks in a value.
+    /// The blocks in a value, each of which holds two bits.
+    #[doc(hidden)]
     pub const fn digits(self) -> usize {
         self.bits.div_ceil(2)
     }
@@ -52,12 +72,14 @@ impl Type {
     }
 
     /// The least and the greatest value.
+    #[doc(hidden)]
     pub fn bounds(self) -> (BigInt, BigInt) {
         let past = BigInt::from(1) << (self.bits - usize::from(self.signed));
         (if self.signed { -&past } else { BigInt::ZERO }, past - 1)
     }
 
     /// A value's two-bit digits, least significant first. One that does not fit is an error.
+    #[doc(hidden)]
     pub fn to_digits(self, value: &BigInt) -> Result<Vec<u8>> {
         let (least, greatest) = self.bounds();
         if *value < least || *value > greatest {
@@ -71,6 +93,7 @@ impl Type {
     }
 
     /// The value with these digits.
+    #[doc(hidden)]
     pub fn from_digits(self, digits: &[u8]) -> BigInt {
         let bytes = digits.chunks(4).map(|four| four.iter().rfold(0, |byte, digit| byte << 2 | digit));
         let value = BigInt::from(BigUint::from_bytes_le(&bytes.collect::<Vec<u8>>()));
@@ -102,7 +125,7 @@ impl FromStr for Type {
             None if plain == "bool" => return Ok(Self::BOOL),
             None => format!("unknown type `{name}`"),
             Some(Ok(bits @ 2..=MAX_BITS)) if bits.is_multiple_of(2) => {
-                return Ok(Self::integer(bits, plain.starts_with('i')));
+                return Self::integer(bits, plain.starts_with('i'));
             }
             Some(Ok(0..=MAX_BITS)) => format!("the width of `{name}` is not even and positive"),
             Some(_) => format!("the width of `{name}` is past {MAX_BITS}"),

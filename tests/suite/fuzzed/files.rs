@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
 use lockstep_fhe::rlwe::{self, Number, Scheme};
-use lockstep_fhe::unstable::{Encrypted, Engine, decrypt, inspect};
+use lockstep_fhe::unstable::{Engine, RawCiphertext, decrypt, inspect};
 use lockstep_fhe::{Device, Error, Stored, bfv, ckks, tfhe};
 
 use crate::oracle::format::{Parts, checked_in, names};
@@ -72,7 +72,7 @@ fn either<T: Stored>(bytes: &[u8], name: &str) -> T {
 }
 
 fn use_integers(bytes: &[u8]) -> lockstep_fhe::Result<()> {
-    let (client, value): (tfhe::ClientKey, Encrypted) =
+    let (client, value): (tfhe::ClientKey, RawCiphertext) =
         (either(bytes, "tfhe-client"), either(bytes, "tfhe-seeded"));
     decrypt(&client, &value).ok();
     either::<tfhe::PublicKey>(bytes, "tfhe-public").encrypt(true)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use lockstep_fhe::tfhe::{ClientKey, Params, Plan, ServerKey};
 use lockstep_fhe::unstable::{
-    BigInt, Encrypted, Engine, Radix, Type, decrypt, device_on, encrypt, insecure_smallest,
+    BigInt, Engine, Radix, RawCiphertext, Type, decrypt, device_on, encrypt, insecure_smallest,
 };
 
 use super::backends::assert_alike;
@@ -23,11 +23,11 @@ struct Keys {
     engine: Arc<Engine>,
     /// Whether values go in and out compressed.
     compress: bool,
-    results: RefCell<Vec<Encrypted>>,
+    results: RefCell<Vec<RawCiphertext>>,
 }
 
 impl Keys {
-    fn fetch(&self, value: &Radix) -> Encrypted {
+    fn fetch(&self, value: &Radix) -> RawCiphertext {
         let fetch = if self.compress { Engine::compress } else { Engine::compute };
         fetch(&self.engine, std::slice::from_ref(value)).unwrap().remove(0)
     }
@@ -59,6 +59,6 @@ pub fn check(bytes: &[u8]) {
         let keys =
             Keys { client: client(set), engine, compress: choices & 4 != 0, results: RefCell::default() };
         run_on(&keys, program);
-        Encrypted::digest(&keys.results.take())
+        RawCiphertext::digest(&keys.results.take())
     });
 }

@@ -102,7 +102,8 @@ pub fn run_on<S: Subject>(subject: &S, bytes: &[u8]) -> usize {
         }
         let input = |i: usize| operands.iter().map(|operand| operand.1[i].clone()).collect::<Vec<_>>();
         let wanted: Vec<_> = (0..S::INPUTS).map(|i| expected(operation, ty, &input(i))).collect();
-        let results = operation.apply(ty, &operands.iter().map(|operand| &operand.0).collect::<Vec<_>>());
+        let results =
+            Radix::apply(operation, ty, &operands.iter().map(|operand| &operand.0).collect::<Vec<_>>());
         for (k, result) in results.into_iter().enumerate() {
             values.push(Value(result, wanted.iter().map(|wanted| wanted[k].clone()).collect()));
         }

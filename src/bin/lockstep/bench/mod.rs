@@ -193,3 +193,9 @@ impl Numbers {
         u64::from_le_bytes(bytes)
     }
 }
+
+impl From<lockstep_reference::Fault> for Failure {
+    fn from(fault: lockstep_reference::Fault) -> Self {
+        Self::Message(fault.to_string())
+    }
+}
