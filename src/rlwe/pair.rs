@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 use super::chain::Chain;
 use crate::Result;
 use crate::fallible::Words;
-use crate::format::{Sink, malformed};
+use crate::format::Sink;
 use crate::random::Seed;
 
 /// The body plus the mask times the secret is the message.
@@ -83,14 +83,9 @@ impl Pair {
         sink.words(self.masks.as_slice().as_flattened())
     }
 
-    /// The pair that a file's words stand for.
+    /// The pair that a file's words stand for. Its residues must be under their primes.
     pub fn expand(chain: &Chain, limbs: usize, seeded: bool, stored: &[u64]) -> Result<Self> {
         let (residues, seed) = stored.split_at(stored.len() - if seeded { 4 } else { 0 });
-        for (limb, m) in residues.chunks(chain.size).zip(chain.moduli[..limbs].iter().cycle()) {
-            if let Some(residue) = limb.iter().find(|&&residue| residue >= m.q) {
-                return malformed(format!("the residue {residue} is out of range for its prime {}", m.q));
-            }
-        }
         let mut pair = if seeded {
             Self::seeded(chain, limbs, std::array::from_fn(|i| seed[i / 8].to_le_bytes()[i % 8]))?
         } else {
