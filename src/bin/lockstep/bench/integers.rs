@@ -1,4 +1,6 @@
 //! Integer operations, through the public interface. Building the circuit is inside the time.
+//!
+//! Each repetition draws new numbers and encrypts them afresh, so it can reuse no bootstrap of an earlier one.
 
 use std::time::Instant;
 
@@ -42,7 +44,13 @@ pub const CASES: &[(&str, Plan, Circuit)] = &[
     }),
     ("u64/add", Shallow, |case| case.binary(|a, b| a + b, u64::wrapping_add)),
     ("u64/lt", Shallow, |case| case.binary(|a, b| a.lt(b), |a, b| a < b)),
-    ("u64/eq", Shallow, |case| case.binary(|a, b| a.eq(b), |a, b| a == b)),
+    ("u64/eq", Shallow, |case| {
+        // Two arbitrary numbers always differ, so a circuit that always said so would pass. These are equal half of the time,
+        // and otherwise differ in one bit.
+        let a = case.numbers.next();
+        let b = a ^ 1u64.unbounded_shl((case.numbers.next() % 128) as u32);
+        case.time(&[a, b], |x| vec![x[0].eq(&x[1])], &[a == b])
+    }),
     ("u64/min", Shallow, |case| case.binary(|a, b| a.min(b), u64::min)),
     ("u64/select", Shallow, |case| {
         let (a, b, first) = (case.numbers.next(), case.numbers.next(), case.numbers.next() % 2 == 0);
@@ -75,6 +83,9 @@ impl Case<'_> {
         let results = build(&loaded);
         let cost = self.server.evaluate(&results)?;
         let time = start.elapsed();
+        if cost.bootstraps == 0 || self.server.evaluate(&results)?.bootstraps > 0 {
+            return fail("the circuit did not run within the time");
+        }
         let found = self
             .server
             .compute(&results)?
