@@ -5,10 +5,10 @@ use std::ops::{Add, Mul, Neg, Sub};
 use lockstep_reference::tfhe::TERMS;
 
 use super::graph::NodeId;
-use super::values::Values;
+use super::values::ValueSet;
 
-/// The most noise that a bootstrap's input may have, in outputs of other bootstraps. Weights add by their
-/// absolute values, since two terms may be the same ciphertext.
+/// The most noise that a bootstrap's input may have, as a multiple of the deviation that a bootstrap leaves. A block's
+/// noise is the 1-norm of its weights, and not their 2-norm, since two terms may be the same ciphertext.
 pub(crate) const MAX_WEIGHT: u32 = 5;
 
 /// A weighted sum of nodes, and a constant. The terms in use come first.
@@ -45,19 +45,19 @@ impl Linear {
 pub(crate) struct Block {
     pub(super) linear: Linear,
     /// Every value that it can take, and perhaps more. Empty if it has outgrown what a block can be.
-    pub(super) values: Values,
+    pub(super) values: ValueSet,
 }
 
 impl Block {
     pub fn constant(value: i32) -> Self {
-        Self { linear: Linear { constant: value, ..Linear::default() }, values: Values::single(value) }
+        Self { linear: Linear { constant: value, ..Linear::default() }, values: ValueSet::single(value) }
     }
 
     pub fn zero() -> Self {
         Self::constant(0)
     }
 
-    pub(super) fn node(node: NodeId, values: Values) -> Self {
+    pub(super) fn node(node: NodeId, values: ValueSet) -> Self {
         let mut linear = Linear::default();
         (linear.nodes[0], linear.weights[0]) = (node, 1);
         Self { linear, values }
@@ -76,7 +76,7 @@ impl Block {
         &self.linear
     }
 
-    /// The noise, in outputs of a bootstrap.
+    /// The noise, as a multiple of that which a bootstrap leaves: the 1-norm of the weights.
     pub fn weight(&self) -> u32 {
         self.linear.weights.iter().map(|weight| u32::from(weight.unsigned_abs())).sum()
     }
@@ -96,7 +96,7 @@ impl Block {
 
     /// Whether it is within the limits on range and noise.
     pub fn is_sound(&self) -> bool {
-        self.values != Values::NONE && self.weight() <= MAX_WEIGHT
+        self.values != ValueSet::NONE && self.weight() <= MAX_WEIGHT
     }
 
     /// Whether it is a digit from 0 to 3, with no more noise than one bootstrap leaves.
@@ -106,7 +106,7 @@ impl Block {
 
     /// The same block, which the caller knows to be from 0 to `max`. The simulator checks such claims.
     pub fn within(self, max: i32) -> Self {
-        Self { values: self.values.intersect(Values::up_to(max)), ..self }.simplified()
+        Self { values: self.values.intersect(ValueSet::up_to(max)), ..self }.simplified()
     }
 }
 
@@ -115,7 +115,7 @@ impl Add for Block {
     fn add(mut self, other: Self) -> Self {
         let fits = other.linear.terms().try_for_each(|(node, weight)| self.linear.add_term(node, weight));
         self.linear.constant += other.linear.constant;
-        self.values = fits.map_or(Values::NONE, |()| self.values.plus(other.values));
+        self.values = fits.map_or(ValueSet::NONE, |()| self.values.plus(other.values));
         self.simplified()
     }
 }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::block::{Block, Linear};
 use super::table::Table;
-use super::values::Values;
+use super::values::ValueSet;
 use crate::fallible::{Margin, check_room, grow, reserve};
 use crate::{Error, Result};
 
@@ -163,7 +163,7 @@ impl Graph {
     /// A block from 0 to `max` that is in a slot. The caller must have reserved a node, and gets its one reference.
     pub fn input(&mut self, slot: Slot, max: i32) -> Block {
         let fingerprint = xxh3_128(&self.serial.to_le_bytes());
-        Block::node(self.insert(State::Stored(slot), fingerprint), Values::up_to(max))
+        Block::node(self.insert(State::Stored(slot), fingerprint), ValueSet::up_to(max))
     }
 
     /// The node for a bootstrap, new or already there. The caller gets a reference to it.

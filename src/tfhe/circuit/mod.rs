@@ -12,7 +12,7 @@ pub(super) use block::{Block, Linear, MAX_WEIGHT};
 use graph::RECORDING_MARGIN;
 pub(super) use graph::{Graph, NodeId, Slot, State};
 pub(super) use table::{SHIFT, Table};
-use values::Values;
+use values::ValueSet;
 
 use crate::fallible::grow;
 use crate::{Error, Result};
@@ -64,7 +64,7 @@ impl<'a> Circuit<'a> {
     pub fn lookup(&mut self, x: Block, f: impl Fn(i32) -> i32) -> Block {
         let outputs = x.values.map(&f);
         let first = x.min();
-        if !x.is_sound() || outputs == Values::NONE {
+        if !x.is_sound() || outputs == ValueSet::NONE {
             return self.refuse("a block is past the limits on range or noise");
         }
         if outputs.len() == 1 {

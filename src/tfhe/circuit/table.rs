@@ -3,15 +3,17 @@
 use bytemuck::{Pod, Zeroable};
 use lockstep_reference::tfhe::Lookup;
 
-use super::values::Values;
+use super::values::ValueSet;
 use crate::tfhe::params::LOG_DELTA;
 
 /// On a device, a block's value sits above this many bits of a 32-bit word.
 pub(crate) const SHIFT: u32 = LOG_DELTA - 32;
 
-/// A bootstrap reads its input modulo 32, and negates its output when the input grows by 16. With an offset
-/// added afterwards, it computes any `f` for which all the sums `f(x) + f(x + 16)` that matter are the same.
-/// Entries and offset count halves, since the offset is half of that sum.
+/// A negacyclic lookup table, and an offset that is added after the bootstrap.
+///
+/// A bootstrap reads its input modulo 32, and its table has `t(x + 16) = -t(x)`. With `f = t + offset`, it computes any `f`
+/// for which `f(x) + f(x + 16)` is the same wherever both inputs can occur. The offset is half of that sum, so it and the
+/// entries are counted in halves.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Table {
@@ -23,7 +25,7 @@ pub(crate) struct Table {
 
 impl Table {
     /// The table for `f` on these inputs, if there is one. `f` gives values from -32 to 31.
-    pub fn new(inputs: Values, f: impl Fn(i32) -> i32) -> Option<Self> {
+    pub fn new(inputs: ValueSet, f: impl Fn(i32) -> i32) -> Option<Self> {
         let offset = inputs.iter().find(|&x| inputs.contains(x + 16)).map_or(0, |x| f(x) + f(x + 16));
         let mut halves = [None; 16];
         for x in inputs.iter() {

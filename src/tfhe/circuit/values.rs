@@ -3,11 +3,11 @@
 /// A set of integers from -32 to 31. Arithmetic that leaves that range gives the empty set, which no
 /// block can have, so the builder refuses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Values(u64);
+pub(crate) struct ValueSet(u64);
 
 const ZERO: i32 = 32;
 
-impl Values {
+impl ValueSet {
     pub const NONE: Self = Self(0);
 
     pub fn single(value: i32) -> Self {

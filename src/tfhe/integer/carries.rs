@@ -1,6 +1,7 @@
-//! The carry into each position of a row, for sums, comparisons and searches for a digit that is not zero.
+//! Carry lookahead: a parallel-prefix network of radix 4 that gives the carry into each position of a row. Sums,
+//! comparisons and searches for a digit that is not zero all use it.
 //!
-//! A position's *state* is -1 if it kills a carry, 0 if it passes one on, and 1 if it makes one. Four states
+//! A position's *state* is -1 if it kills a carry, 0 if it propagates one, and 1 if it generates one. Four states
 //! at weights 1, 2, 4 and 8 add up to a number with the sign of their joint state, and the sign is a table
 //! that a bootstrap can take from -15 to 15. Each bootstrap gives its state already at the weight that the
 //! next needs, so those weights cost no noise, and a carry from below still fits as a fifth term.

@@ -1,4 +1,5 @@
-//! Carry-save sums: many terms in each column, squeezed to one block a column, and settled into digits.
+//! Carry-save sums, in two steps. The terms of each column are reduced to one block, as in a Wallace tree. Then the carries
+//! are propagated, by a ripple-carry or a carry-lookahead adder, which gives digits.
 
 use std::collections::VecDeque;
 
@@ -11,15 +12,15 @@ const NARROW: usize = 4;
 
 /// The largest value and the noise of a sum of blocks.
 #[derive(Clone, Copy, Default)]
-struct Load {
+struct Bounds {
     max: i32,
     weight: u32,
 }
 
-impl Load {
-    /// All that a bootstrap takes.
+impl Bounds {
+    /// The most that the input of a bootstrap may be.
     const FULL: Self = Self { max: 15, weight: MAX_WEIGHT };
-    /// What leaves room for a carry.
+    /// The most that a column may be if a rippling carry is still to be added to it.
     const RIPPLE: Self = Self { max: 12, weight: MAX_WEIGHT - 1 };
 
     fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
@@ -37,9 +38,9 @@ impl Load {
 
 /// A sum modulo 4^width, whose terms may be negative.
 pub(crate) struct Sum {
-    /// Each column's terms, raised to start from zero.
+    /// Each column's terms. Each has had its least value subtracted, so that none is negative.
     terms: Vec<VecDeque<Block>>,
-    /// What each column owes for that, and its clear terms.
+    /// For each column, the sum of those least values and of its clear terms.
     constants: Vec<i64>,
 }
 
@@ -63,7 +64,7 @@ impl Sum {
         }
     }
 
-    /// Squeezes each column to one block, small enough for [`settle`].
+    /// Reduces each column to one block, small enough for [`propagate_carries`].
     pub fn columns(mut self, c: &mut Circuit<'_>) -> Vec<Block> {
         let mut carry = 0;
         for (terms, constant) in self.terms.iter_mut().zip(&self.constants) {
@@ -73,26 +74,26 @@ impl Sum {
         }
         match c.plan {
             Plan::Shallow if self.terms.len() > NARROW => {
-                while !self.terms.iter().all(|terms| Load::of(terms).fits(Load::FULL)) {
-                    self.squeeze_round(c);
+                while !self.terms.iter().all(|terms| Bounds::of(terms).fits(Bounds::FULL)) {
+                    self.wallace_level(c);
                 }
             }
-            _ => self.squeeze_in_turn(c),
+            _ => self.reduce_by_columns(c),
         }
         self.terms.into_iter().map(|terms| terms.into_iter().sum()).collect()
     }
 
     pub fn digits(self, c: &mut Circuit<'_>) -> Vec<Block> {
         let columns = self.columns(c);
-        settle(c, &columns)
+        propagate_carries(c, &columns)
     }
 
-    /// Finishes one column after another, so that nearly every split is of a full group.
-    fn squeeze_in_turn(&mut self, c: &mut Circuit<'_>) {
+    /// Reduces one column after another. Nearly every group is then full when it is split, which takes the fewest bootstraps.
+    fn reduce_by_columns(&mut self, c: &mut Circuit<'_>) {
         let mut carries = Vec::new();
         for terms in &mut self.terms {
             terms.extend(carries.drain(..));
-            while terms.len() > Load::FULL.max as usize || !Load::of(&*terms).fits(Load::RIPPLE) {
+            while terms.len() > Bounds::FULL.max as usize || !Bounds::of(&*terms).fits(Bounds::RIPPLE) {
                 let (low, high) = split(c, take_group(terms));
                 terms.push_back(low);
                 carries.extend(high);
@@ -101,13 +102,13 @@ impl Sum {
     }
 
     /// One level of Wallace's tree. A column stops as soon as what is left fits beside the carries from below.
-    fn squeeze_round(&mut self, c: &mut Circuit<'_>) {
+    fn wallace_level(&mut self, c: &mut Circuit<'_>) {
         let mut carries = Vec::new();
         for terms in &mut self.terms {
             let (mut next, mut first) = (std::mem::take(&mut carries), true);
             let crowded = |terms: &VecDeque<Block>, next: &[Block]| {
-                terms.len() + next.len() > Load::FULL.max as usize
-                    || !Load::of(terms.iter().chain(next)).fits(Load::FULL)
+                terms.len() + next.len() > Bounds::FULL.max as usize
+                    || !Bounds::of(terms.iter().chain(next)).fits(Bounds::FULL)
             };
             while !terms.is_empty() && crowded(terms, &next) {
                 let group = take_group(terms);
@@ -129,10 +130,10 @@ impl Sum {
 fn take_group(terms: &mut VecDeque<Block>) -> Block {
     const SKIPS: usize = 4;
     let (mut group, mut at) = (terms.pop_front().unwrap_or_else(Block::zero), 0);
-    let mut load = Load::of([&group]);
+    let mut bounds = Bounds::of([&group]);
     while at < terms.len().min(SKIPS) {
-        if load.with(&terms[at]).fits(Load::FULL) {
-            load = load.with(&terms[at]);
+        if bounds.with(&terms[at]).fits(Bounds::FULL) {
+            bounds = bounds.with(&terms[at]);
             group = group + terms[at];
             terms.remove(at);
         } else {
@@ -148,7 +149,7 @@ fn split(c: &mut Circuit<'_>, block: Block) -> (Block, Option<Block>) {
 }
 
 /// Propagates the carries of columns from [`Sum::columns`], and gives digits.
-pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+pub(crate) fn propagate_carries(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     if columns.iter().all(Block::is_clean) {
         return columns.to_vec();
     }
@@ -160,10 +161,10 @@ pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     };
     if c.plan == Plan::Shallow && columns.iter().enumerate().all(one_bit) {
         let light = columns.iter().all(|column| column.weight() <= 1 && column.max() - column.min() <= 3);
-        return if light { settle_in_pairs(c, columns) } else { settle_by_tree(c, columns) };
+        return if light { lookahead_in_pairs(c, columns) } else { lookahead(c, columns) };
     }
     let narrow =
-        columns.len() <= NARROW && columns.iter().all(|column| Load::of([column]).fits(Load::RIPPLE));
+        columns.len() <= NARROW && columns.iter().all(|column| Bounds::of([column]).fits(Bounds::RIPPLE));
     if c.plan == Plan::Lean || narrow {
         return ripple(c, columns);
     }
@@ -173,11 +174,12 @@ pub(crate) fn settle(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
         low + std::mem::replace(&mut carry, high).unwrap_or_else(Block::zero)
     };
     let columns: Vec<_> = columns.iter().map(split_once).collect();
-    settle_by_tree(c, &columns)
+    lookahead(c, &columns)
 }
 
-/// Two bootstraps a column. A clear operand can save one in four: where a column and its carry are from 1 to 6,
-/// a third of them is the next carry, so that joins the next column without a bootstrap of its own.
+/// A ripple-carry adder, at two bootstraps a column. A clear operand can save one bootstrap in four. If a column and its
+/// carry add up to `sum` from 1 to 6, the carry out is `(sum - 1) / 3`. So `(3 * next + sum - 1) / 3` is the next column
+/// with its carry, and that carry needs no bootstrap of its own.
 fn ripple(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     let (mut columns, mut digits, mut carry) = (columns.iter(), Vec::new(), Block::zero());
     while let Some(&column) = columns.next() {
@@ -201,7 +203,8 @@ fn ripple(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     digits
 }
 
-fn settle_by_tree(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+/// A carry-lookahead adder. A column over 3 generates a carry, one of exactly 3 propagates it, and a smaller one kills it.
+fn lookahead(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     let mut carries = Carries::tree(columns.iter().map(|&column| Leaf::sign_of(column - 3)));
     let digit = |(i, &column): (usize, &Block)| match carries.unfinished_carry(c, i) {
         Some(carry) => {
@@ -218,7 +221,7 @@ fn settle_by_tree(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
 
 /// With a clear operand, a column is one digit and a constant. So two fit in a bootstrap, and the tree has half
 /// the positions.
-fn settle_in_pairs(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
+fn lookahead_in_pairs(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
     let whole_pairs = columns.as_chunks().0[..(columns.len() - 1) / 2].iter();
     let mut carries =
         Carries::tree(whole_pairs.map(|&[low, high]| Leaf::sign_of((high - 3) * 4 + (low - 3))));

@@ -22,8 +22,8 @@ pub(crate) fn div_rem(c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number
     }
     let magnitudes = (abs(c, dividend), abs(c, divisor));
     let [quotient, remainder] = match c.plan {
-        Plan::Lean => by_bits(c, &magnitudes.0, &magnitudes.1),
-        Plan::Shallow => by_digits(c, &magnitudes.0, &magnitudes.1),
+        Plan::Lean => restoring_radix_2(c, &magnitudes.0, &magnitudes.1),
+        Plan::Shallow => restoring_radix_4(c, &magnitudes.0, &magnitudes.1),
     };
     let negative = is_negative(c, dividend, NEGATE);
     let signs_differ =
@@ -81,8 +81,8 @@ struct Trial {
     fits: Block,
 }
 
-/// One bit a step, at three bootstraps for each digit of the remainder.
-fn by_bits(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
+/// Restoring division with one bit of the quotient a step, at three bootstraps for each digit of the remainder.
+fn restoring_radix_2(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
     let twice = doubled(c, Number::unsigned(divisor));
     let multiples = [twice, divisor.to_vec()].map(|digits| Multiple::new(c, digits));
     let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
@@ -106,9 +106,9 @@ fn by_bits(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<B
     [quotient, remainder]
 }
 
-/// Two bits a step, against the divisor, its double and its triple at once. The level that finishes the
-/// three differences also masks all but the right one, so the new remainder is their sum.
-fn by_digits(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
+/// Restoring division with two bits a step, against the divisor, its double and its triple at once. The level that
+/// finishes the three differences also masks all but the right one, so the new remainder is their sum.
+fn restoring_radix_4(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
     let twice = doubled(c, Number::unsigned(divisor));
     let mut thrice = Sum::new(twice.len());
     thrice.add(0, divisor, 1);

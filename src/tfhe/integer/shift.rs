@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 
-use super::columns::settle;
+use super::columns::propagate_carries;
 use super::compare::any_nonzero;
 use super::select::select_digit;
 use super::sign::extension;
@@ -36,7 +36,7 @@ pub(crate) fn shift(c: &mut Circuit<'_>, x: Number<'_>, amount: &[Block], motion
     }
     if motion.rotate && !bits.is_power_of_two() && BigInt::from(bits).bits() <= 2 * amount.len() as u64 {
         let [_, remainder] = div_clear::div_rem(c, Number::unsigned(amount), &bits.into());
-        let amount = settle(c, &remainder);
+        let amount = propagate_carries(c, &remainder);
         return shifter.by_encrypted(c, x.digits, &amount);
     }
     shifter.by_encrypted(c, x.digits, amount)

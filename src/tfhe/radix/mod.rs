@@ -16,7 +16,7 @@ pub use types::Type;
 use super::Plan;
 use super::circuit::{Block, Circuit, Graph};
 use super::engine::Engine;
-use super::integer::columns::settle;
+use super::integer::columns::propagate_carries;
 use crate::fallible::grow;
 use crate::{Error, Result};
 
@@ -52,7 +52,7 @@ impl Value {
             return Ok(digits);
         }
         c.check_room(self.columns.len())?;
-        let digits = settle(c, &self.columns);
+        let digits = propagate_carries(c, &self.columns);
         c.keep("carry propagation", &digits)?;
         Ok(self.digits.get_or_init(|| digits))
     }
