@@ -18,31 +18,47 @@ pub(crate) struct Margin {
     granted: AtomicUsize,
 }
 
-/// What every large allocation leaves free. It is over 32 MiB, so glibc maps and unmaps a probe of this size directly, and
-/// does not tune its thresholds to it.
-static MARGIN: Margin = Margin::new(33 << 20);
+/// What every large allocation leaves free.
+pub(crate) static MARGIN: Margin = Margin::new(16 << 20);
 
 impl Margin {
     /// Asking the allocator takes two system calls, so this many bytes are granted between two questions.
     const UNASKED: usize = 1 << 20;
+    /// glibc maps and unmaps a block of over 32 MiB directly. A smaller probe would make it keep more freed memory.
+    const LEAST_PROBE: usize = 33 << 20;
+    /// Near the limit, free memory is scattered over the allocator's heaps, and is counted in pieces of this size.
+    const PIECE: usize = 4 << 20;
 
     pub const fn new(bytes: usize) -> Self {
         Self { bytes, granted: AtomicUsize::new(Self::UNASKED) }
     }
 
-    /// Checks that `bytes` more can be allocated and still leave the margin. The probe's pages are never touched.
+    /// Checks that `bytes` more can be allocated and still leave the margin.
     pub fn check(&self, bytes: usize) -> Result<()> {
         let counted = bytes.min(Self::UNASKED);
         if self.granted.fetch_add(counted, Ordering::Relaxed).saturating_add(counted) < Self::UNASKED {
             return Ok(());
         }
-        let mut probe = Vec::<u8>::new();
-        let has_room = probe.try_reserve_exact(bytes.saturating_add(self.bytes)).is_ok();
-        // The optimiser may otherwise remove an allocation that nothing uses, and take it to have succeeded.
-        std::hint::black_box(&mut probe);
+        let whole = bytes.saturating_add(self.bytes).max(Self::LEAST_PROBE);
+        let has_room =
+            probe(whole).is_some() || probe(bytes).is_some_and(|_held| Self::has_pieces(self.bytes));
         self.granted.store(if has_room { 0 } else { Self::UNASKED }, Ordering::Relaxed);
         if has_room { Ok(()) } else { Err(no_room::<u8>(bytes)) }
     }
+
+    /// Whether this many bytes can be held at once, in pieces.
+    fn has_pieces(bytes: usize) -> bool {
+        bytes == 0
+            || probe(Self::PIECE).is_some_and(|_held| Self::has_pieces(bytes.saturating_sub(Self::PIECE)))
+    }
+}
+
+/// An allocation that is made only to see whether it can be. Its pages are never touched.
+fn probe(bytes: usize) -> Option<Vec<u8>> {
+    let mut probe = Vec::new();
+    probe.try_reserve_exact(bytes).ok()?;
+    // The optimiser may otherwise remove an allocation that nothing uses, and take it to have succeeded.
+    Some(std::hint::black_box(probe))
 }
 
 fn no_room<W>(count: usize) -> Error {

@@ -9,9 +9,6 @@ use super::values::ValueSet;
 use crate::fallible::{Margin, check_room, grow, reserve};
 use crate::{Error, Result};
 
-/// What recording leaves free on the host. It is more than other allocations leave, so a program that has recorded too much
-/// can still compute what it has.
-pub(super) static RECORDING_MARGIN: Margin = Margin::new(80 << 20);
 /// The bytes for each node that a computation takes to list the nodes that it needs.
 const LISTING_BYTES: usize = 32;
 /// The bytes for each node that the hash map takes at worst: an entry and a control byte, in a table that is 7/16 full.
@@ -88,17 +85,17 @@ impl Graph {
         grow(&mut self.free_slots, more)
     }
 
-    /// Makes room to add this many nodes.
-    pub fn reserve_nodes(&mut self, count: usize) -> Result<()> {
+    /// Makes room to add this many nodes, if that leaves a margin of the host's memory.
+    pub fn reserve_nodes(&mut self, count: usize, margin: &Margin) -> Result<()> {
         let has_room = self.live_nodes() + count <= self.nodes.capacity()
             && self.by_fingerprint.len() + count <= self.by_fingerprint.capacity();
         if has_room {
             return Ok(());
         }
-        self.grow(count).inspect_err(|_| self.memory_ran_out())
+        self.grow(count, margin).inspect_err(|_| self.memory_ran_out())
     }
 
-    fn grow(&mut self, count: usize) -> Result<()> {
+    fn grow(&mut self, count: usize, margin: &Margin) -> Result<()> {
         let too_large = || Error::OutOfMemory("the host has no room for a larger graph".into());
         if self.live_nodes() + count > self.nodes.capacity() {
             let length = self.nodes.len();
@@ -106,7 +103,7 @@ impl Graph {
                 NodeId::try_from(length + more).map_err(|_| too_large())?;
                 let bytes =
                     more * (size_of::<Node>() + size_of::<NodeId>()) + (length + more) * LISTING_BYTES;
-                RECORDING_MARGIN.check(bytes)?;
+                margin.check(bytes)?;
                 let unlisted = length + more - self.free_nodes.len();
                 reserve(&mut self.free_nodes, unlisted)?;
                 reserve(&mut self.nodes, more)
@@ -115,7 +112,7 @@ impl Graph {
         }
         let entries = self.by_fingerprint.len() + count;
         if entries > self.by_fingerprint.capacity() {
-            RECORDING_MARGIN.check(entries * MAP_BYTES)?;
+            margin.check(entries * MAP_BYTES)?;
             self.by_fingerprint.try_reserve(count).map_err(|_| too_large())?;
         }
         Ok(())
@@ -167,7 +164,7 @@ impl Graph {
     }
 
     /// The node for a bootstrap, new or already there. The caller gets a reference to it.
-    pub(super) fn bootstrap(&mut self, input: Linear, table: Table) -> Result<NodeId> {
+    pub(super) fn bootstrap(&mut self, input: Linear, table: Table, margin: &Margin) -> Result<NodeId> {
         // The sum does not depend on the order of the terms, so neither does the fingerprint.
         let sum = input.terms().fold(input.constant as u128, |sum, (node, weight)| {
             sum.wrapping_add(self.node(node).fingerprint.wrapping_mul(weight as u128))
@@ -180,7 +177,7 @@ impl Graph {
             self.retain([id]);
             return Ok(id);
         }
-        self.reserve_nodes(1)?;
+        self.reserve_nodes(1, margin)?;
         self.retain(input.nodes());
         let id = self.insert(State::Pending { input, table }, fingerprint);
         self.by_fingerprint.insert(fingerprint, id);

@@ -9,16 +9,15 @@ mod table;
 mod values;
 
 pub(super) use block::{Block, Linear, MAX_WEIGHT};
-use graph::RECORDING_MARGIN;
 pub(super) use graph::{Graph, NodeId, Slot, State};
 pub(super) use table::{SHIFT, Table};
 use values::ValueSet;
 
-use crate::fallible::grow;
+use crate::fallible::{Margin, grow};
 use crate::{Error, Result};
 
 /// A bound on the bytes that an operation takes for each block of its operands, in copies of them and in its results. What
-/// grows faster than that, as a product's terms do, is under 16 MB for the widest type, and fits the margin.
+/// grows faster than that, as a product's terms do, is under 16 MB for the widest type, and fits the margin of recording.
 const BYTES_PER_BLOCK: usize = 6 * size_of::<Block>();
 
 /// What circuits save first. A result's value never depends on the plan, but its bytes do.
@@ -35,6 +34,8 @@ pub enum Plan {
 pub(super) struct Circuit<'a> {
     graph: &'a mut Graph,
     pub plan: Plan,
+    /// The memory that building must leave free on the host.
+    margin: &'a Margin,
     /// A reference to each node built, so that none is freed before the operation ends.
     built: Vec<NodeId>,
     /// The first thing refused. From then on the circuit is nonsense, and must not be used.
@@ -46,13 +47,13 @@ pub(super) struct Circuit<'a> {
 }
 
 impl<'a> Circuit<'a> {
-    pub fn new(graph: &'a mut Graph, plan: Plan) -> Self {
-        Self { graph, plan, built: Vec::new(), refusal: None, shortage: None, unbuilt: NodeId::MAX }
+    pub fn new(graph: &'a mut Graph, plan: Plan, margin: &'a Margin) -> Self {
+        Self { graph, plan, margin, built: Vec::new(), refusal: None, shortage: None, unbuilt: NodeId::MAX }
     }
 
     /// Checks that the host has room to build an operation on this many blocks.
     pub fn check_room(&mut self, blocks: usize) -> Result<()> {
-        RECORDING_MARGIN.check((blocks + 1) * BYTES_PER_BLOCK).inspect_err(|_| self.graph.memory_ran_out())
+        self.margin.check((blocks + 1) * BYTES_PER_BLOCK).inspect_err(|_| self.graph.memory_ran_out())
     }
 
     fn refuse(&mut self, reason: &'static str) -> Block {
@@ -84,7 +85,7 @@ impl<'a> Circuit<'a> {
     /// ranges and their noise, which the rest of the circuit relies on, and [`keep`](Self::keep) refuses the results.
     fn bootstrap(&mut self, input: Linear, table: Table) -> NodeId {
         if self.shortage.is_none() {
-            match grow(&mut self.built, 1).and_then(|()| self.graph.bootstrap(input, table)) {
+            match grow(&mut self.built, 1).and_then(|()| self.graph.bootstrap(input, table, self.margin)) {
                 Ok(node) => {
                     self.built.push(node);
                     return node;
@@ -144,11 +145,12 @@ impl Drop for Circuit<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fallible::MARGIN;
 
     fn refuses(build: impl FnOnce(&mut Circuit<'_>, [Block; 2]) -> Block) -> bool {
         let mut graph = Graph::default();
         let inputs = [0, 1].map(|slot| graph.input(slot, 3));
-        let mut c = Circuit::new(&mut graph, Plan::Lean);
+        let mut c = Circuit::new(&mut graph, Plan::Lean, &MARGIN);
         let result = build(&mut c, inputs);
         c.keep("test", &[result]).is_err()
     }
@@ -177,7 +179,7 @@ mod tests {
     fn constants_fold_equal_nodes_merge_and_unused_nodes_are_freed() {
         let mut graph = Graph::default();
         let [a, b] = [0, 1].map(|slot| graph.input(slot, 3));
-        let mut c = Circuit::new(&mut graph, Plan::Lean);
+        let mut c = Circuit::new(&mut graph, Plan::Lean, &MARGIN);
         assert_eq!(c.lookup(a, |x| x >> 2).known(), Some(0));
         assert_eq!((c.lookup(a, |x| x ^ 3) + a).known(), Some(3));
         assert_eq!((c.lookup(a + b, |x| x & 3) - c.lookup(b + a, |x| x % 4)).known(), Some(0));

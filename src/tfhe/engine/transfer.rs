@@ -8,7 +8,7 @@ use num_bigint::BigInt;
 
 use super::machine::{Machine, keyless};
 use super::{Engine, schedule};
-use crate::fallible::{check_room, collect, grow, push};
+use crate::fallible::{MARGIN, check_room, collect, grow, push};
 use crate::tfhe::ciphertext::{Form, KeySet, RawCiphertext};
 use crate::tfhe::circuit::{Block, SHIFT, Slot, Table};
 use crate::tfhe::compress;
@@ -161,7 +161,7 @@ impl Engine {
         let machine = &mut **self.machine()?;
         let mut graph = self.graph();
         check_room::<Block>(2 * ty.digits())?;
-        graph.reserve_nodes(ty.digits())?;
+        graph.reserve_nodes(ty.digits(), &MARGIN)?;
         graph.reserve_slots(ty.digits())?;
         let mut slots: Vec<_> = (0..ty.digits()).map(|_| graph.take_slot()).collect();
         slots.sort_unstable();

@@ -17,7 +17,7 @@ use super::Plan;
 use super::circuit::{Block, Circuit, Graph};
 use super::engine::Engine;
 use super::integer::columns::propagate_carries;
-use crate::fallible::grow;
+use crate::fallible::{MARGIN, Margin, grow};
 use crate::{Error, Result};
 
 /// A value of any [`Type`], or the mistake that spoilt it. Clones share the value.
@@ -114,7 +114,9 @@ impl Radix {
                 return Err(Error::operand("compute", "a value belongs to another evaluator"));
             }
             grow(&mut digits, value.columns.len())?;
-            with_circuit(Some(engine), |c| value.digits(c).map(|own| digits.extend_from_slice(own)))?;
+            with_circuit(Some(engine), &MARGIN, |c| {
+                value.digits(c).map(|own| digits.extend_from_slice(own))
+            })?;
         }
         Ok(digits)
     }
@@ -132,9 +134,13 @@ fn shared(error: Error) -> Arc<Error> {
 }
 
 /// Builds in an engine's graph. Constants need none, since everything about them folds.
-fn with_circuit<T>(engine: Option<&Arc<Engine>>, build: impl FnOnce(&mut Circuit<'_>) -> T) -> T {
+fn with_circuit<T>(
+    engine: Option<&Arc<Engine>>,
+    margin: &Margin,
+    build: impl FnOnce(&mut Circuit<'_>) -> T,
+) -> T {
     match engine {
-        Some(engine) => build(&mut Circuit::new(&mut engine.graph(), engine.plan)),
-        None => build(&mut Circuit::new(&mut Graph::default(), Plan::Lean)),
+        Some(engine) => build(&mut Circuit::new(&mut engine.graph(), engine.plan, margin)),
+        None => build(&mut Circuit::new(&mut Graph::default(), Plan::Lean, margin)),
     }
 }

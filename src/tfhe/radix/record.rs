@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Operation, Radix, Type, Value, shared, with_circuit};
-use crate::fallible::reserve;
+use crate::fallible::{Margin, reserve};
 use crate::tfhe::circuit::{Block, Circuit};
 use crate::tfhe::engine::Engine;
 use crate::tfhe::integer::columns::Sum;
@@ -12,6 +12,10 @@ use crate::tfhe::integer::select::{get, map, select};
 use crate::tfhe::integer::shift::{Motion, shift};
 use crate::tfhe::integer::{Number, add, bits, div, mul, sign};
 use crate::{Error, Result};
+
+/// What recording leaves free on the host. It is more than computing leaves, so a program that has recorded too much can
+/// still compute what it has.
+static RECORDING_MARGIN: Margin = Margin::new(48 << 20);
 
 /// The columns of each result.
 type Results = Vec<Vec<Block>>;
@@ -157,7 +161,7 @@ fn record(
         if engine.is_some_and(|first| engines.any(|other| !Arc::ptr_eq(first, other))) {
             return Err(shared(Error::operand(name, "the operands belong to two evaluators")));
         }
-        let results = with_circuit(engine, |c| {
+        let results = with_circuit(engine, &RECORDING_MARGIN, |c| {
             c.check_room(values.iter().map(|value| value.columns.len()).sum())?;
             let results = build(c, &values)?;
             c.keep(name, &results.concat()).map(|()| results)
