@@ -131,6 +131,8 @@ fn everything_is_send_and_sync_and_debug_shows_no_secret() {
     fn shown<T: Send + Sync + std::fmt::Debug>(value: &T) -> String {
         format!("{value:?}")
     }
+    fn crosses_catch_unwind<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    crosses_catch_unwind::<(Evaluator, Fhe<u8>)>();
     let (client, server) = quick_keys();
     let (key, ciphertext): (ServerKey, _) = (client.server_key(), client.encrypt(77u8));
     assert_eq!(shown(&client).replace("ClientKey", "ServerKey"), shown(&key));

@@ -1,6 +1,6 @@
 //! The `lockstep` command, run as a user runs it.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -102,6 +102,35 @@ fn standard_input_works_as_people_save_it() {
         assert_eq!((ran.ok, ran.out.as_str()), (true, "3\n12\n-5\n"), "{}", ran.err);
     }
     assert!(run("calc -").ok);
+}
+
+#[test]
+fn every_kind_of_line_end_gives_the_same_results_and_line_numbers() {
+    let lines = ["# sums", "u8 add 1 2 # three", "", "u8 mul 3 4", "u8 add 256 1"];
+    let mixed = "# sums\ru8 add 1 2 # three\n\ru8 mul 3 4\r\nu8 add 256 1\r".to_string();
+    for text in ["\n", "\r", "\r\n"].map(|end| lines.join(end)).into_iter().chain([mixed]) {
+        let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for input in [text.as_bytes(), &utf16] {
+            let ran = feed(&mut command("calc - --simulate"), input);
+            assert_eq!(ran.out, "3\n12\n", "{text:?}");
+            assert!(ran.err.starts_with("error: line 5: `add`: 256 does not fit"), "{text:?}: {}", ran.err);
+        }
+    }
+    let long = "# More than the longest line, in all.\r".repeat(40_000) + "u8 not 1";
+    assert_eq!(feed(&mut command("calc - --simulate"), long.as_bytes()).out, "254\n");
+}
+
+#[test]
+fn a_line_that_ends_in_cr_is_answered_before_more_arrives() {
+    let mut child = command("calc - --simulate").spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"u8 add 1 2\r").unwrap();
+    let mut answer = [0; 2];
+    child.stdout.as_mut().unwrap().read_exact(&mut answer).unwrap();
+    assert_eq!(&answer, b"3\n");
+    input.write_all(b"\nu8 add").unwrap();
+    drop(input);
+    assert!(child.wait_with_output().unwrap().stderr.starts_with(b"error: line 2: "));
 }
 
 /// With `--seed`, making keys prints a warning, so its absence shows that none were made.

@@ -2,8 +2,11 @@
 
 use std::io::{self, Read};
 
-use lockstep_fhe::tfhe::{Ciphertext, ClientKey, Evaluator, Params, ServerKey};
-use lockstep_fhe::unstable::{INSECURE_CLASSIC, INSECURE_MULTI_BIT, host_key, inspect};
+use lockstep_fhe::files::Reader;
+use lockstep_fhe::rlwe::{self, Scheme};
+use lockstep_fhe::tfhe::dynamic::Dynamic;
+use lockstep_fhe::tfhe::{Ciphertext, ClientKey, Evaluator, Params, PublicKey, ServerKey, Squashed};
+use lockstep_fhe::unstable::{INSECURE_CLASSIC, INSECURE_MULTI_BIT, host_key};
 use lockstep_fhe::{Device, Error, Result, Stored, bfv, ckks};
 
 use crate::common::{CPU, keys, on_every_backend, quick_keys};
@@ -16,7 +19,7 @@ fn size(item: &impl Stored) -> usize {
 }
 
 fn refusal(bytes: &[u8]) -> String {
-    match [Some(bytes.len() as u64), None].map(|size| inspect(&mut &bytes[..], size)) {
+    match [Reader::from_bytes(bytes), Reader::new(bytes)].map(|reader| reader?.inspect()) {
         [Err(Error::Format(cause)), Err(Error::Format(_))] => cause,
         other => panic!("{other:?}"),
     }
@@ -128,6 +131,49 @@ fn serde_carries_the_same_bytes() {
     assert_eq!((opened.decrypt(&value), params.plain_modulus()), (Ok(-5), 65537));
     let wrong = serde_json::from_str::<(ClientKey, Ciphertext<u8>, bfv::Params)>(&text).unwrap_err();
     assert!(wrong.to_string().contains("an encrypted i8, not u8"));
+}
+
+/// Opens a file of the first release under limits, and writes it again.
+fn reopen<T: Stored>(name: &str) -> Result<()> {
+    let bytes = checked_in(name);
+    let summary = Reader::from_bytes(&bytes)?.inspect()?;
+    let within = |limit: u64| Reader::new(&bytes[..])?.memory_limit(limit).read::<T>();
+    assert!(Reader::from_bytes(&bytes)?.holds::<T>(), "{name}");
+    assert_eq!(Parts::of(&within(summary.memory)?.to_bytes()?).version, 1, "{name}");
+    assert!(summary.memory >= Parts::of(&bytes).body.len() as u64, "{name}");
+    if let Some(less) = summary.memory.checked_sub(1) {
+        let cause = format!("takes {} bytes of memory to open, past the limit of {less}", summary.memory);
+        assert!(matches!(within(less), Err(Error::Format(found)) if found.contains(&cause)), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn every_kind_opens_within_its_stated_memory_and_is_written_as_version_1() -> Result<()> {
+    fn reopen_rlwe<S: Scheme>(scheme: &str) -> Result<()> {
+        reopen::<S>(&format!("{scheme}-params"))?;
+        reopen::<rlwe::ClientKey<S>>(&format!("{scheme}-client"))?;
+        reopen::<rlwe::PublicKey<S>>(&format!("{scheme}-public"))?;
+        reopen::<rlwe::ServerKey<S>>(&format!("{scheme}-server"))?;
+        reopen::<rlwe::Ciphertext<S>>(&format!("{scheme}-seeded"))
+    }
+    reopen::<Params>("tfhe-params")?;
+    reopen::<ClientKey>("tfhe-client")?;
+    reopen::<PublicKey>("tfhe-public")?;
+    reopen::<ServerKey>("tfhe-server")?;
+    reopen::<Ciphertext<i8>>("tfhe-seeded")?;
+    reopen::<Ciphertext<Dynamic>>("tfhe-compressed")?;
+    reopen::<Squashed<bool>>("tfhe-squashed")?;
+    reopen_rlwe::<bfv::Params>("bfv")?;
+    reopen_rlwe::<ckks::Params>("ckks")
+}
+
+#[test]
+fn a_limit_refuses_a_file_before_its_body_is_read() {
+    let bytes = checked_in("tfhe-server");
+    let mut stream = &bytes[..];
+    assert!(Reader::new(&mut stream).unwrap().memory_limit(1000).read::<ServerKey>().is_err());
+    assert_eq!(stream.len(), Parts::of(&bytes).body.len() + 32);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 
-use lockstep_fhe::tfhe::{Ciphertext, ClientKey, Params};
+use lockstep_fhe::files::{Replace, Transaction};
+use lockstep_fhe::tfhe::{Ciphertext, ClientKey, Params, PublicKey};
 use lockstep_fhe::{Error, Result, Stored, bfv};
 
 fn kind(outcome: Result<()>) -> Option<ErrorKind> {
@@ -67,5 +68,56 @@ fn links_permissions_and_pipes_stay_what_they_are() -> Result<()> {
             .to_string()
             .ends_with("é a.ct: this is a TFHE ciphertext, not a TFHE client key")
     );
+    Ok(())
+}
+
+#[test]
+fn a_transaction_that_is_dropped_or_fails_leaves_every_path_as_it_was() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let [old, new, blocked] = ["old", "new", "blocked"].map(|name| folder.path().join(name));
+    let client = ClientKey::generate(&Params::CLASSIC);
+    fs::write(&old, "mine").unwrap();
+    let start = || {
+        let mut files = Transaction::new(Replace::All);
+        [&old, &new, &blocked].into_iter().try_for_each(|path| files.add(&client, path)).map(|()| files)
+    };
+    let state = || (fs::read(&old).unwrap(), fs::read_dir(&folder).unwrap().count());
+    drop(start()?);
+    assert_eq!(state(), (b"mine".to_vec(), 1));
+
+    // The last file cannot take its name, after the first two have taken theirs.
+    let files = start()?;
+    fs::create_dir(&blocked).unwrap();
+    assert!(files.commit().unwrap_err().to_string().contains("blocked: could not save"));
+    assert_eq!(state(), (b"mine".to_vec(), 2));
+
+    fs::remove_dir(&blocked).unwrap();
+    start()?.commit()?;
+    assert_eq!(state(), (client.to_bytes()?, 3));
+    Ok(())
+}
+
+#[test]
+fn a_check_finds_what_saving_would_and_leaves_nothing() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let public = ClientKey::generate(&Params::CLASSIC).public_key()?;
+    public.save(path("public"))?;
+    Transaction::new(Replace::AllButSecretKeys).check::<PublicKey>(path("public"))?;
+    let mut files = Transaction::new(Replace::AllButKeys);
+    files.check::<PublicKey>(path("free"))?;
+    files.add(&public, path("free"))?;
+    for (name, cause) in [
+        ("public", ErrorKind::AlreadyExists),
+        ("./free", ErrorKind::InvalidInput),
+        ("no/such", ErrorKind::NotFound),
+        ("public/inside", ErrorKind::NotADirectory),
+        (&"long".repeat(100), ErrorKind::InvalidFilename),
+    ] {
+        assert_eq!(kind(files.check::<PublicKey>(path(name))), Some(cause), "{name}");
+        assert_eq!(kind(files.add(&public, path(name))), Some(cause), "{name}");
+    }
+    drop(files);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     Ok(())
 }

@@ -166,6 +166,120 @@ fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
     }
 }
 
+/// Whether a process has a file open in a folder, with or without a name, that it has begun to write.
+#[cfg(target_os = "linux")]
+fn is_writing(process: u32, folder: &std::path::Path) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+    descriptors.map(|entry| entry.path()).any(|link| {
+        fs::read_link(&link).is_ok_and(|file| file.starts_with(folder))
+            && fs::metadata(&link).is_ok_and(|file| file.is_file() && file.len() > 0)
+    })
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_signal_during_keygen_leaves_all_of_the_keys_or_nothing() {
+    use std::io::Read;
+
+    for (signal, while_writing, files) in
+        [(libc::SIGINT, false, 0), (libc::SIGINT, true, 3), (libc::SIGTERM, true, 3), (libc::SIGHUP, true, 3)]
+    {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        let path = folder.0.path().canonicalize().unwrap();
+        let mut keygen = command("keygen --client c --server s --public p --seed 1");
+        // SAFETY: `signal` may be called between fork and exec. A shell makes its background jobs ignore SIGINT, and this
+        // undoes that.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut keygen, move || {
+                libc::signal(signal, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let mut child = keygen.current_dir(&path).spawn().unwrap();
+        // The warning about the seed comes just before the keys are made.
+        child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        while while_writing && !is_writing(child.id(), &path) && !path.join("p").exists() {
+            assert!(child.try_wait().unwrap().is_none_or(|status| status.success()));
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        if child.try_wait().unwrap().is_none() {
+            // SAFETY: this takes no pointers, and the child has not been waited for, so the id is still its own.
+            unsafe { libc::kill(child.id() as i32, signal) };
+        }
+        assert_eq!(child.wait().unwrap().success(), files > 0, "signal {signal}");
+        assert_eq!(fs::read_dir(&path).unwrap().count(), files, "signal {signal}");
+        assert!(files == 0 || folder.run("inspect c s p").ok);
+    }
+}
+
+/// The key that these commands name is missing, so an error about the output shows that it was checked first.
+#[cfg(unix)]
+#[test]
+fn an_output_that_cannot_be_written_is_found_before_any_work() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    let folder = Folder::with_keys();
+    let path = |name: &str| folder.0.path().join(name);
+    let set_mode =
+        |name: &str, mode: u32| fs::set_permissions(path(name), fs::Permissions::from_mode(mode)).unwrap();
+    fs::create_dir(path("closed"))
+        .and(fs::create_dir(path("shared")))
+        .and(fs::write(path("shared/taken"), ""))
+        .unwrap();
+    assert!(Command::new("mkfifo").arg(path("pipe")).status().unwrap().success());
+    // `cp` makes the copy, since a file that this process had open for writing could be inherited, and so be busy.
+    assert!(
+        Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_lockstep"))
+            .arg(path("lockstep"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (name, mode) in [
+        (".", 0o777),
+        ("lockstep", 0o755),
+        ("a", 0o644),
+        ("closed", 0o555),
+        ("pipe", 0o444),
+        ("shared", 0o1777),
+        ("shared/taken", 0o644),
+    ] {
+        set_mode(name, mode);
+    }
+    // No permission stops root, so it runs the command as another user. Only then is there another user's file.
+    let is_root = fs::metadata(path("a")).unwrap().uid() == 0;
+    for out in ["closed/new", "pipe"].into_iter().chain(is_root.then_some("shared/taken")) {
+        for arguments in [
+            "eval neg a --key missing --out",
+            "encrypt u8 1 --key missing --out",
+            "keygen --seed 1 --client c --server",
+        ] {
+            let mut command = Command::new(path("lockstep"));
+            if is_root {
+                std::os::unix::process::CommandExt::uid(&mut command, 65534);
+            }
+            let ran = command.args(arguments.split(' ')).arg(out).current_dir(&folder.0).output().unwrap();
+            let err = String::from_utf8_lossy(&ran.stderr);
+            assert!(
+                ran.status.code() == Some(1) && err.contains(&format!("error: {out}: could not save")),
+                "{err}"
+            );
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_key_of_either_kind_can_come_from_a_pipe() {
+    let folder = Folder::with_keys();
+    let client = ClientKey::open(folder.0.path().join("client")).unwrap();
+    for key in [client.to_bytes().unwrap(), client.public_key().unwrap().to_bytes().unwrap()] {
+        assert!(feed(command("encrypt u6 63 --key /dev/stdin --out new").current_dir(&folder.0), &key).ok);
+        assert_eq!(folder.ok("decrypt new --key client"), "63\n");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn standard_output_is_added_to_and_not_replaced() {
@@ -194,7 +308,8 @@ fn inspect_describes_every_kind_in_a_few_words() {
         ["kind", "type", "form"].map(|key| &find("tfhe-compressed")[key]),
         ["TFHE ciphertext", "i8", "compressed"]
     );
+    assert_eq!(find("tfhe-seeded")["memory"], 4 * (8 + 8 * 2049));
     assert_eq!(find("ckks-client")["key_set"], find("ckks-server")["key_set"]);
     let keys: Vec<_> = find("tfhe-client").as_object().unwrap().keys().collect();
-    assert_eq!(keys, ["file", "kind", "version", "bytes", "key_set", "parameters"]);
+    assert_eq!(keys, ["file", "kind", "version", "bytes", "key_set", "parameters", "memory"]);
 }

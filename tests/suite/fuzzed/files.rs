@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
+use lockstep_fhe::files::Reader;
 use lockstep_fhe::rlwe::{self, Number, Scheme};
-use lockstep_fhe::unstable::{Engine, RawCiphertext, decrypt, inspect};
+use lockstep_fhe::tfhe::dynamic::Dynamic;
 use lockstep_fhe::{Device, Error, Stored, bfv, ckks, tfhe};
 
 use crate::oracle::format::{Parts, checked_in, names};
@@ -72,13 +73,13 @@ fn either<T: Stored>(bytes: &[u8], name: &str) -> T {
 }
 
 fn use_integers(bytes: &[u8]) -> lockstep_fhe::Result<()> {
-    let (client, value): (tfhe::ClientKey, RawCiphertext) =
+    let (client, value): (tfhe::ClientKey, tfhe::Ciphertext<Dynamic>) =
         (either(bytes, "tfhe-client"), either(bytes, "tfhe-seeded"));
-    decrypt(&client, &value).ok();
+    client.decrypt_dynamic(&value).ok();
     either::<tfhe::PublicKey>(bytes, "tfhe-public").encrypt(true)?;
     client.decrypt_squashed::<bool>(&either(bytes, "tfhe-squashed")).ok();
-    let engine = Engine::new(&either(bytes, "tfhe-server"), &CPU, tfhe::Plan::Lean)?;
-    decrypt(&client, &engine.compress(&[engine.load(&value)?])?[0]).map(drop)
+    let server = tfhe::Evaluator::with_plan(&either(bytes, "tfhe-server"), &CPU, tfhe::Plan::Lean)?;
+    client.decrypt_dynamic(&server.compute(server.load(&value)?.compress())?).map(drop)
 }
 
 fn use_ring<S: Scheme, N: Number<S>>(bytes: &[u8], scheme: &str) -> lockstep_fhe::Result<()> {
@@ -94,8 +95,8 @@ fn use_ring<S: Scheme, N: Number<S>>(bytes: &[u8], scheme: &str) -> lockstep_fhe
 
 pub fn check(bytes: &[u8]) {
     let bytes = edited(&super::structured(bytes));
-    let (sized, streamed) =
-        (inspect(&mut &bytes[..], Some(bytes.len() as u64)), inspect(&mut &bytes[..], None));
+    let [sized, streamed] =
+        [Reader::from_bytes(&bytes), Reader::new(&bytes[..])].map(|reader| reader?.inspect());
     if sized.is_err() {
         return assert!(
             matches!((&sized, &streamed), (Err(Error::Format(_)), Err(Error::Format(_)))),
