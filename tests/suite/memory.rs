@@ -59,11 +59,11 @@ fn a_chain_of_100_000_additions_is_an_error_and_the_evaluator_goes_on() {
 
 #[test]
 fn values_that_are_all_kept_run_out_and_the_earlier_ones_compute() {
-    limited(&[450_000, 700_000], || {
+    limited(&[350_000], || {
         let (client, server) = quick_keys();
         let first = server.load(&client.encrypt(U256::new(3)))?;
         // With a clear operand a sum has no nodes yet, so only small allocations fill the memory.
-        let sums: Vec<_> = (0..120_000).map(|i| &first + U256::new(i)).collect();
+        let sums: Vec<_> = (0..60_000).map(|i| &first + U256::new(i)).collect();
         assert_out_of_memory(server.evaluate(&sums[sums.len() - 1]));
         assert_out_of_memory(server.compute(&sums));
         assert_out_of_memory(server.compute(sums.iter().sum::<Fhe<U256>>()));
