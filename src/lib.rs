@@ -32,20 +32,24 @@ pub mod f128;
 mod fallible;
 mod format;
 mod inspect;
-mod layers;
 mod nested_outputs;
 mod random;
 mod ring;
 pub mod rlwe;
 pub mod rns;
-mod selftest;
 #[cfg(feature = "serde")]
 mod serde;
 pub mod tfhe;
 
-pub use device::Device;
+pub use device::{Check, Coverage, Device, DeviceListing};
 pub use error::{Error, Result};
 pub use format::Stored;
+
+/// The version of the arithmetic. It goes up in every release that changes the bytes of any result.
+///
+/// Two programs with the same version get the same bytes from the same keys, inputs, operations and plan, on any devices.
+/// Replicas should compare it before they compare results. It says nothing of files, which open in every later release.
+pub const ARITHMETIC_VERSION: u32 = 1;
 
 /// Files beyond [`Stored`]: reading one of unknown kind or under a limit, inspecting it, and saving several together.
 pub mod files {
@@ -59,13 +63,9 @@ pub mod files {
 pub mod unstable {
     pub use num_bigint::BigInt;
 
-    pub use crate::device::{Listing, backend, device_on, list_devices};
+    pub use crate::device::{Checked, Fallback, Several, backend, device_on};
     pub use crate::inspect::inspect;
-    pub use crate::layers::{Call, Checked, Fallback, Layer, Operands, Several, Source, Tables};
     pub use crate::rlwe::keys::residues;
-    pub use crate::selftest::{
-        Check, FourierSample, RnsSample, Sample, known_answer, known_f128_answer, selftest,
-    };
     pub use crate::tfhe::engine::Engine;
     pub use crate::tfhe::hidden::*;
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use lockstep_reference::rns::Modulus;
 
 use crate::fallible::zeros;
-use crate::ring::{self, Basis, Term, minus_one, one};
+use crate::ring::{self, Automorphism, Basis, Term, minus_one, one};
 use crate::{Device, Error, Result};
 
 fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
@@ -34,7 +34,7 @@ fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
 /// A size and some primes, with their tables on a device. Clones share it.
 #[derive(Clone)]
 pub struct Ring {
-    steps: Arc<ring::Ring>,
+    device: Arc<ring::DeviceRing>,
     size: usize,
     primes: Arc<[u64]>,
 }
@@ -50,7 +50,11 @@ pub struct Poly {
 impl Ring {
     /// The size is a power of two from 2^10 to 2^17. Each prime has at most 61 bits, and is 1 modulo twice the size.
     pub fn new(device: &Device, size: usize, primes: &[u64]) -> Result<Self> {
-        Ok(Self { steps: Arc::new(ring::Ring::new(device, size, primes)?), size, primes: primes.into() })
+        Ok(Self {
+            device: Arc::new(ring::DeviceRing::new(device, size, primes)?),
+            size,
+            primes: primes.into(),
+        })
     }
 
     fn basis(&self, primes: &[u64]) -> Result<Basis> {
@@ -73,8 +77,8 @@ impl Ring {
         for (limb, q) in residues.chunks(self.size).zip(primes.iter().cycle()) {
             require(limb.iter().all(|word| word < q), || format!("a residue is not under its prime, {q}"))?;
         }
-        let limbs = self.steps.upload(&basis, &[residues])?;
-        self.steps.finish([&limbs]).map(|()| Poly { ring: self.clone(), limbs, transform: false })
+        let limbs = self.device.upload(&basis, &[residues])?;
+        self.device.finish([&limbs]).map(|()| Poly { ring: self.clone(), limbs, transform: false })
     }
 
     /// The transform of round(Q·m/t), which BFV adds for a plaintext. Q is the product of the primes, t is odd and shares no
@@ -86,7 +90,7 @@ impl Ring {
             format!("the plaintext has {} coefficients, not {}", m.len(), self.size)
         })?;
         let moduli: Vec<_> =
-            self.basis(primes)?.into_iter().map(|prime| *self.steps.modulus(prime)).collect();
+            self.basis(primes)?.into_iter().map(|prime| *self.device.modulus(prime)).collect();
         let mut poly = self.upload(primes, &ring::scaled_plaintext(&moduli, &Modulus::new(t), m))?;
         poly.ntt().map(|()| poly)
     }
@@ -105,13 +109,13 @@ impl Poly {
 
     /// The primes of each part's limbs.
     pub fn primes(&self) -> Vec<u64> {
-        self.ring.steps.primes(&self.limbs.basis)
+        self.ring.device.primes(&self.limbs.basis)
     }
 
     /// Waits for the device, and gives the residues by part and then by prime.
     pub fn download(&self) -> Result<Vec<u64>> {
         let mut words = zeros(self.parts() * self.limbs.basis.len() * self.ring.size)?;
-        self.ring.steps.download(&self.limbs, &mut words).map(|()| words)
+        self.ring.device.download(&self.limbs, &mut words).map(|()| words)
     }
 
     fn like(&self, limbs: Result<ring::Poly>) -> Result<Self> {
@@ -125,7 +129,7 @@ impl Poly {
     }
 
     fn fits(&self, other: &Self) -> Result<()> {
-        require(Arc::ptr_eq(&self.ring.steps, &other.ring.steps), || {
+        require(Arc::ptr_eq(&self.ring.device, &other.ring.device), || {
             "a polynomial belongs to another ring".into()
         })?;
         require(self.limbs.basis == other.limbs.basis, || "the polynomials have different primes".into())?;
@@ -142,58 +146,67 @@ impl Poly {
         Ok(Term(&other.limbs, factor))
     }
 
-    fn combine(&self, terms: &[Term<'_>], constant: Option<&[u64]>, galois: u32) -> Result<Self> {
-        self.like(self.ring.steps.combine(self.limbs.basis.len(), terms, constant, galois))
+    fn combine(&self, terms: &[Term<'_>]) -> Result<Self> {
+        self.linear(terms, None, Automorphism::IDENTITY)
+    }
+
+    fn linear(
+        &self,
+        terms: &[Term<'_>],
+        constant: Option<&[u64]>,
+        automorphism: Automorphism,
+    ) -> Result<Self> {
+        self.like(self.ring.device.linear(self.limbs.basis.len(), terms, constant, automorphism))
     }
 
     /// Makes coefficients a transform, in place. Word `i` of a limb becomes the value at ψ^(2r + 1), where ψ is the prime's
     /// smallest primitive 2N-th root, and `r` is `i` with its bits reversed.
     pub fn ntt(&mut self) -> Result<()> {
         self.needs(false)?;
-        self.ring.steps.transform(&mut self.limbs, false).map(|()| self.transform = true)
+        self.ring.device.transform(&mut self.limbs, false).map(|()| self.transform = true)
     }
 
     /// Makes a transform coefficients, in place.
     pub fn inverse_ntt(&mut self) -> Result<()> {
         self.needs(true)?;
-        self.ring.steps.transform(&mut self.limbs, true).map(|()| self.transform = false)
+        self.ring.device.transform(&mut self.limbs, true).map(|()| self.transform = false)
     }
 
     /// The sum. `other` may have fewer parts, as a plaintext does.
     pub fn add(&self, other: &Self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &one), self.addend(other, &one)?], None, 1)
+        self.combine(&[Term(&self.limbs, &one), self.addend(other, &one)?])
     }
 
     /// The difference. `other` may have fewer parts.
     pub fn sub(&self, other: &Self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &one), self.addend(other, &minus_one)?], None, 1)
+        self.combine(&[Term(&self.limbs, &one), self.addend(other, &minus_one)?])
     }
 
     /// The negation.
     pub fn neg(&self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &minus_one)], None, 1)
+        self.combine(&[Term(&self.limbs, &minus_one)])
     }
 
     /// [`add`](Self::add), in place.
     pub fn add_assign(&mut self, other: &Self) -> Result<()> {
         let term = self.addend(other, &one)?;
-        self.ring.steps.update(&mut self.limbs, &one, Some(term))
+        self.ring.device.update(&mut self.limbs, &one, Some(term))
     }
 
     /// [`sub`](Self::sub), in place.
     pub fn sub_assign(&mut self, other: &Self) -> Result<()> {
         let term = self.addend(other, &minus_one)?;
-        self.ring.steps.update(&mut self.limbs, &one, Some(term))
+        self.ring.device.update(&mut self.limbs, &one, Some(term))
     }
 
     /// [`neg`](Self::neg), in place.
     pub fn neg_assign(&mut self) -> Result<()> {
-        self.ring.steps.update(&mut self.limbs, &minus_one, None)
+        self.ring.device.update(&mut self.limbs, &minus_one, None)
     }
 
     /// Sets every part to zero.
     pub fn set_zero(&mut self) -> Result<()> {
-        self.ring.steps.update(&mut self.limbs, &|_| 0, None)
+        self.ring.device.update(&mut self.limbs, &|_| 0, None)
     }
 
     fn whole(&self, real: f64) -> Result<f64> {
@@ -211,22 +224,22 @@ impl Poly {
             .limbs
             .basis
             .iter()
-            .map(|&prime| self.ring.steps.modulus(prime).reduce_double(whole))
+            .map(|&prime| self.ring.device.modulus(prime).reduce_double(whole))
             .collect();
-        self.combine(&[Term(&self.limbs, &one)], Some(&residues), 1)
+        self.linear(&[Term(&self.limbs, &one)], Some(&residues), Automorphism::IDENTITY)
     }
 
     /// The product with the whole number nearest to `real`.
     pub fn mul_real(&self, real: f64) -> Result<Self> {
         let whole = self.whole(real)?;
-        self.combine(&[Term(&self.limbs, &|m| m.reduce_double(whole))], None, 1)
+        self.combine(&[Term(&self.limbs, &|m| m.reduce_double(whole))])
     }
 
     /// The product of two transforms, whose parts are the coefficients of polynomials in a secret. With one part on either
     /// side, that is the pointwise product.
     pub fn tensor(&self, other: &Self) -> Result<Self> {
         self.needs(true).and(self.fits(other))?;
-        self.like(self.ring.steps.tensor(&self.limbs, &other.limbs, None))
+        self.like(self.ring.device.tensor(&self.limbs, &other.limbs, None))
     }
 
     /// Two parts: the sum of each of these transforms, up to 63, times its pair of a key's parts.
@@ -235,20 +248,20 @@ impl Poly {
         require(key.parts() == 2 * self.parts(), || {
             format!("the key has {} parts, not {}", key.parts(), 2 * self.parts())
         })?;
-        self.like(self.ring.steps.inner_product(&self.limbs, &key.limbs, &self.limbs, 0))
+        self.like(self.ring.device.gadget_product(&self.limbs, &key.limbs, &self.limbs, 0))
     }
 
     /// A transform in which X has become X to an odd power.
     pub fn automorphism(&self, power: u32) -> Result<Self> {
         self.needs(true)?;
-        self.combine(&[Term(&self.limbs, &one)], None, power)
+        self.linear(&[Term(&self.limbs, &one)], None, Automorphism { galois: power })
     }
 
     /// Coefficients, taken nearest to zero, modulo other primes of the ring. One within 2^-48 of half the modulus may be taken
     /// on the other side.
     pub fn convert(&self, primes: &[u64]) -> Result<Self> {
         self.needs(false)?;
-        self.like(self.ring.steps.convert(&self.limbs, &self.ring.basis(primes)?, 1, &[]))
+        self.like(self.ring.device.convert(&self.limbs, &self.ring.basis(primes)?, 1, &[]))
     }
 
     /// A transform divided by its last `count` primes, and rounded.
@@ -257,7 +270,7 @@ impl Poly {
         self.needs(true).and(require((1..limbs).contains(&count), || {
             format!("{count} of {limbs} primes cannot be dropped")
         }))?;
-        self.like(self.ring.steps.divide(&self.limbs, limbs - count, 1))
+        self.like(self.ring.device.mod_down(&self.limbs, limbs - count, Automorphism::IDENTITY))
     }
 }
 

@@ -7,6 +7,8 @@
 // - Each of the two outer passes does four stages on the points that a work-item holds.
 // - In the middle pass a work-item takes a quad, which is four consecutive points, from both polynomials. It does their last
 //   two stages, the product with the key, and the first two inverse stages.
+//
+// Warp shuffles could replace the middle exchanges, but for this much traffic they are slower than local memory.
 
 #define LOG_HELD 4
 #define HELD (1 << LOG_HELD)

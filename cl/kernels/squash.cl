@@ -2,7 +2,7 @@
 //
 // Each step of the blind rotation takes three launches, so that even one ciphertext is spread over many compute units.
 // `squash_forward` transforms the gadget digits, `squash_multiply` multiplies them by the key, and `squash_inverse` transforms
-// the products back.
+// the products back. A step in one kernel gains only about 5%, and needs synchronisation that OpenCL does not promise.
 //
 // An accumulator is a GLWE ciphertext of PARTS polynomials with 128-bit coefficients, the body last. Ciphertext c of a launch
 // is row `first + c` of `from`.
@@ -78,14 +78,15 @@ INLINE double4 gadget_product(global const double *restrict digits, global const
 kernel ITEMS_IN_GROUP(ITEMS)
 void squash_multiply(global const uint *restrict from, global const double *restrict digits,
                      global const double *restrict key, global const double4 *restrict roots,
-                     global double *restrict products, uint dimension, uint first, uint step, uint count) {
+                     global double *restrict products, uint dimension, uint first, uint step, uint count,
+                     uint step_in_key) {
   const uint span = ITEMS / SHARERS, part = get_group_id(0) % PARTS;
   const uint c = get_group_id(1) * SHARERS + get_local_id(0) / span;
   const uint point = get_group_id(0) / PARTS * span + get_local_id(0) % span;
   if (c >= count) return;
   const size_t entry = ROWS * PARTS * 4 * TILE;
   digits += (size_t)c * ROWS * 4 * TILE;
-  key += step * (MULTI_BIT ? SUBSETS : 1) * entry + part * 4 * TILE;
+  key += step_in_key * (MULTI_BIT ? SUBSETS : 1) * entry + part * 4 * TILE;
   double4 total = gadget_product(digits, key, point);
   if (MULTI_BIT) {
     const uint4 mask = vload4(step, from + (size_t)(first + c) * (dimension + 1));

@@ -1,16 +1,19 @@
 //! An opened device, its options, and its memory.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use lockstep_reference::cpu::Cpu;
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+use lockstep_reference::{About, Backend, Call, Fault, Inputs, Result, Rows, Runs, Source, Tables, kernels};
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
 
-use crate::cache;
+use crate::buffers::Buffer;
 use crate::devices::DeviceInfo;
 use crate::programs::Variant;
-use crate::queue::{Buffer, Queue};
+use crate::queue::Queue;
 use crate::tuning::Tuning;
+use crate::{cache, driver};
 
 /// Choices that change how the kernels run, but never their bytes.
 #[derive(Clone, Debug)]
@@ -24,6 +27,10 @@ pub struct Options {
     /// The most memory that multi-bit bundles may take. They never take over an eighth of the device's. Hopper's
     /// fit its cache, and ignore this.
     pub bundle_bytes: u64,
+    /// Whether Hopper's multi-bit kernel gets more work-groups than can run at once, which tests its recovery.
+    pub crowded: bool,
+    /// Whether each program is tested before its first use. Tests turn this off, to see a program's own results.
+    pub trials: bool,
     /// Where compiled programs are kept.
     pub cache: Option<PathBuf>,
 }
@@ -32,7 +39,15 @@ impl Default for Options {
     fn default() -> Self {
         let portable =
             std::env::var_os("LOCKSTEP_PORTABLE").is_some_and(|value| !value.is_empty() && value != "0");
-        Self { variant: None, portable, doubles: None, bundle_bytes: 2 << 30, cache: cache::default_folder() }
+        Self {
+            variant: None,
+            portable,
+            doubles: None,
+            bundle_bytes: 2 << 30,
+            crowded: false,
+            trials: true,
+            cache: cache::default_folder(),
+        }
     }
 }
 
@@ -40,9 +55,11 @@ impl Default for Options {
 pub struct OpenCl {
     pub(crate) device: &'static DeviceInfo,
     pub(crate) options: Options,
+    /// Held for the whole of a call, so that no other thread's commands come between a trial's.
+    turn: ReentrantMutex<()>,
     queue: Mutex<Queue>,
-    /// It transforms keys. Its threads start with the first.
-    pub(crate) host: OnceLock<Result<Cpu>>,
+    faults: Arc<AtomicU64>,
+    host: OnceLock<Cpu>,
 }
 
 impl OpenCl {
@@ -51,16 +68,34 @@ impl OpenCl {
         if let Some(reason) = &device.unusable {
             return Err(Fault::Device(format!("{} cannot be used: {reason}", device.name)));
         }
-        let queue = Mutex::new(Queue::new(device, Tuning::new(device, &options), options.cache.clone())?);
-        Ok(Self { device, options, queue, host: OnceLock::new() })
+        let faults = Arc::new(AtomicU64::new(0));
+        let mut queue = Queue::new(device, &options, faults.clone())?;
+        if device.gpu {
+            queue.tuning = Tuning::new(device, &options, queue.has_fast_doubles()?);
+        }
+        let queue = Mutex::new(queue);
+        Ok(Self { device, options, turn: ReentrantMutex::new(()), queue, faults, host: OnceLock::new() })
     }
 
-    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A forked child is refused before it locks anything, since its parent's threads may have held the lock.
+    pub(crate) fn turn(&self) -> Result<ReentrantMutexGuard<'_, ()>> {
+        driver::refuse_if_forked().map(|()| self.turn.lock())
+    }
+
+    pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
+        self.turn().map(|_| self.queue.lock())
+    }
+
+    /// The CPU backend, which transforms keys and judges trials. Its threads start when it is first needed.
+    pub(crate) fn host(&self) -> Result<&Cpu> {
+        match self.host.get() {
+            Some(host) => Ok(host),
+            None => Cpu::new().map(|host| self.host.get_or_init(|| host)),
+        }
     }
 
     pub(crate) fn buffer<'a>(&self, buffer: &'a Rows) -> Result<&'a Buffer> {
-        self.queue().own(buffer.storage()?)
+        self.queue()?.own(buffer.storage()?)
     }
 }
 
@@ -69,33 +104,56 @@ impl Backend for OpenCl {
         self.device.name.clone()
     }
 
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        to.holds(from.rows(), from.width())?;
-        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
-        self.queue().copy(from, to)
+    fn lanes(&self) -> usize {
+        self.device.units
     }
-}
 
-impl Memory for OpenCl {
+    fn load(&self, source: &Source) -> Result<Tables> {
+        Ok(match source {
+            Source::Key(key) => Tables::new(source, self.load_key(key)?),
+            // This key is transformed on the device, by a program that must be tested too.
+            Source::Squashing(key) => Tables::new(
+                source,
+                self.with_tested_programs(About::of::<kernels::Squash>(), || self.load_squash_key(key))?,
+            ),
+            Source::Ring(ring) => Tables::new(source, self.load_ring(ring)?),
+        })
+    }
+
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        self.with_tested_programs(call.about(), || call.dispatch(self, inputs, to))
+    }
+
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
-        Rows::new(rows, width, |words| self.queue().alloc(words))
+        Rows::new(rows, width, |words| self.queue()?.alloc(words))
     }
 
     fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()> {
-        let (buffer, span) = (self.buffer(to)?, to.span(first, words.len())?);
-        self.queue().write(buffer, span.start, words)
+        let span = to.span(first, words.len())?;
+        let buffer = self.buffer(to)?;
+        self.queue()?.write(buffer, span.start, words)
     }
 
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
-        let (buffer, span) = (self.buffer(from)?, from.span(first, words.len())?);
-        self.queue().read(buffer, span.start, words)
+        let span = from.span(first, words.len())?;
+        let buffer = self.buffer(from)?;
+        self.queue()?.read(buffer, span.start, words)
     }
 
     fn finish(&self) -> Result<()> {
-        self.queue().finish()
+        self.queue()?.finish()
     }
 
     fn faults(&self) -> u64 {
-        self.queue().faults.get()
+        // A fault may yet be forgiven, so the count is read only between other threads' calls.
+        let _queue = self.queue();
+        self.faults.load(Ordering::Relaxed)
+    }
+}
+
+impl Runs<kernels::CopyRows> for OpenCl {
+    fn execute(&self, _: &kernels::CopyRows, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        self.queue()?.copy(from, to)
     }
 }

@@ -5,13 +5,14 @@ use std::ops::Range;
 use lockstep_reference::cpu::Cpu;
 use lockstep_reference::tfhe::{GGSW, HostKey, Kind, N, Shape};
 use lockstep_reference::twiddles::{POINTS, twiddle};
-use lockstep_reference::{Fault, Result};
+use lockstep_reference::{Fault, Result, host_words};
 use ocl::core::{ArgVal, Double16};
 
 use crate::backend::Options;
+use crate::buffers::{Buffer, Scratch, Table, arguments};
 use crate::hopper;
 use crate::programs::{Program, Variant};
-use crate::queue::{Buffer, Queue, Scratch, Table, arguments};
+use crate::queue::Queue;
 use crate::tuning::Target;
 
 /// Work-items in a group of the bundle kernel, and of a blind rotation.
@@ -23,14 +24,14 @@ pub(crate) const ENTRY: usize = 2 * GGSW;
 /// Polynomials that are transformed and uploaded at a time, which bounds the host's memory. They are whole multi-bit steps.
 const UPLOAD: usize = 512;
 
-/// Puts the bootstrap key on the device, as spectra.
-pub(crate) fn upload(queue: &mut Queue, host: &Cpu, key: &HostKey) -> Result<Buffer> {
+/// Puts the bootstrap key on the device, as spectra: in the order of Hopper's tensor cores, or the portable one.
+pub(crate) fn upload(queue: &mut Queue, host: &Cpu, key: &HostKey, in_fragments: bool) -> Result<Buffer> {
     let polynomials = key.bootstrap().len() / N;
     let spectra = queue.alloc(key.shape().entries() * ENTRY)?;
-    let mut part = vec![[0.0; 2]; UPLOAD.min(polynomials) * POINTS];
+    let mut part = host_words::<[f64; 2]>(UPLOAD.min(polynomials) * POINTS)?;
     for first in (0..polynomials).step_by(UPLOAD) {
         let part = &mut part[..UPLOAD.min(polynomials - first) * POINTS];
-        if queue.tuning.target == Target::Hopper && key.shape().kind == Kind::MultiBit {
+        if in_fragments {
             host.key_spectra(key, first, |point| point, part)?;
             hopper::into_fragments(part);
         } else {
@@ -58,17 +59,23 @@ impl Batch<'_> {
     pub unsafe fn launch(&self, queue: &mut Queue, count: usize, options: &Options) -> Result<()> {
         let (units, kind) = (queue.device.units, self.shape.kind);
         let is_hopper = queue.tuning.target == Target::Hopper;
-        if is_hopper && kind == Kind::MultiBit {
+        if hopper::runs(queue, kind) {
             // SAFETY: the caller vouches for the batch.
-            return unsafe { hopper::multi_bit(queue, self, count, options.variant) };
+            return unsafe { hopper::multi_bit(queue, self, count, options.crowded) };
         }
-        let wave = units * if kind == Kind::Classic { 12 } else { 6 };
+        let wave = match kind {
+            Kind::Classic => 12 * units,
+            Kind::MultiBit => (6 * units).min(queue.largest_buffer() / ENTRY).max(1),
+        };
         for first in (0..count).step_by(wave) {
             let wave = first..count.min(first + wave);
             // A staged rotation fills a compute unit's local memory.
             let is_narrow = wave.len() <= units * if is_hopper { 1 } else { 2 };
-            let variant =
-                options.variant.unwrap_or(if is_narrow { Variant::Latency } else { Variant::Throughput });
+            let variant = queue.tuning.variant.unwrap_or(if is_narrow {
+                Variant::Latency
+            } else {
+                Variant::Throughput
+            });
             let (program, items) = match variant {
                 Variant::Latency if is_hopper => (Program::Staged(kind, variant), ITEMS + hopper::WARP),
                 _ => (Program::Rotation(kind, variant), ITEMS),
@@ -97,10 +104,9 @@ impl Batch<'_> {
         let (count, total, device) = (wave.len(), self.shape.steps(), queue.device);
         let budget = budget.min(device.memory / 8).min(device.largest_buffer) as usize / 4;
         let mut steps = (budget / (count * ENTRY)).clamp(1, total);
-        let states = queue.scratch(Scratch::States, count.next_power_of_two() * ENTRY / 2)?;
+        let states = queue.growing_scratch(Scratch::States, count * ENTRY / 2)?;
         let bundles = loop {
-            let words = steps * count * ENTRY;
-            match queue.scratch(Scratch::Large, words.next_power_of_two().min(budget).max(words)) {
+            match queue.scratch_up_to(Scratch::Large, steps * count * ENTRY, budget) {
                 Err(Fault::OutOfMemory(_)) if steps > 1 => steps /= 2,
                 bundles => break bundles?,
             }

@@ -1,9 +1,9 @@
-//! Compiled programs on disk. Whatever goes wrong here costs only a rebuild.
+//! Compiled programs on disk, and what has been learnt about them. Whatever goes wrong here only costs time.
 //!
-//! A file is named by the hash of all that the compiler saw. It holds the hash of that name and the
-//! binary, and then the binary, because drivers crash on damaged binaries.
+//! A file is named by the hash of all that it depends on. It starts with a checksum of its name and contents, because
+//! drivers crash on damaged binaries.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 /// `LOCKSTEP_CACHE_DIR`, or else `lockstep` in the user's cache folder.
@@ -12,44 +12,83 @@ pub(crate) fn default_folder() -> Option<PathBuf> {
     chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("lockstep")))
 }
 
-/// The place of one program.
-pub(crate) struct Entry<'a> {
-    folder: &'a Path,
-    name: blake3::Hash,
+/// A folder that only this user can enter, since a driver will run what is in it.
+pub(crate) struct Cache(PathBuf);
+
+/// Makes a folder for this user alone, or checks that it is one.
+#[cfg(unix)]
+fn make_private(folder: &Path) -> io::Result<()> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let found = std::fs::metadata(folder)?;
+    // SAFETY: `geteuid` takes no arguments and cannot fail.
+    if found.uid() != unsafe { libc::geteuid() } {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    if found.mode() & 0o077 != 0 {
+        return Err(io::Error::other("other users have access to it"));
+    }
+    Ok(())
 }
 
-impl<'a> Entry<'a> {
-    pub fn new(folder: &'a Path, inputs: &[&str]) -> Self {
-        Self { folder, name: blake3::hash(inputs.join("\0").as_bytes()) }
+/// Elsewhere, the user's cache folder is private already.
+#[cfg(not(unix))]
+fn make_private(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)
+}
+
+impl Cache {
+    /// The cache is a folder inside the chosen one, whose own permissions are the user's business.
+    pub fn open(chosen: &Path) -> Option<Self> {
+        let folder = chosen.join("programs");
+        make_private(&folder)
+            .inspect_err(|cause| log::warn!("programs will not be cached in {}: {cause}", folder.display()))
+            .ok()
+            .map(|()| Self(folder))
     }
 
+    pub fn entry(&self, extension: &'static str, inputs: &[&str]) -> Entry {
+        Entry { folder: self.0.clone(), name: blake3::hash(inputs.join("\0").as_bytes()), extension }
+    }
+}
+
+/// The place of one file.
+pub(crate) struct Entry {
+    folder: PathBuf,
+    name: blake3::Hash,
+    extension: &'static str,
+}
+
+impl Entry {
     fn path(&self) -> PathBuf {
-        self.folder.join(format!("{}.bin", self.name))
+        self.folder.join(format!("{}.{}", self.name, self.extension))
     }
 
-    fn checksum(&self, binary: &[u8]) -> [u8; 32] {
-        blake3::keyed_hash(self.name.as_bytes(), binary).into()
+    fn checksum(&self, contents: &[u8]) -> [u8; 32] {
+        blake3::keyed_hash(self.name.as_bytes(), contents).into()
     }
 
-    /// The binary, if it is there and whole.
+    /// The contents, if they are there and whole.
     pub fn load(&self) -> Option<Vec<u8>> {
+        // The folder may have been removed or replaced since it was opened.
+        make_private(&self.folder).ok()?;
         let file = std::fs::read(self.path()).ok()?;
-        let (checksum, binary) = file.split_first_chunk::<32>()?;
-        (*checksum == self.checksum(binary)).then(|| binary.to_vec())
+        let (checksum, contents) = file.split_first_chunk::<32>()?;
+        (*checksum == self.checksum(contents)).then(|| contents.to_vec())
     }
 
-    /// Writes the binary whole or not at all, so that processes may share the folder.
-    pub fn store(&self, binary: &[u8]) {
-        let write = || -> std::io::Result<()> {
-            std::fs::create_dir_all(self.folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
-            file.write_all(&self.checksum(binary))?;
-            file.write_all(binary)?;
+    /// Writes the file whole or not at all, so that processes may share the folder.
+    pub fn store(&self, contents: &[u8]) {
+        let write = || -> io::Result<()> {
+            make_private(&self.folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            file.write_all(&self.checksum(contents))?;
+            file.write_all(contents)?;
             file.persist(self.path())?;
             Ok(())
         };
         if let Err(error) = write() {
-            log::info!("a compiled program was not cached in {}: {error}", self.folder.display());
+            log::info!("a file was not cached in {}: {error}", self.folder.display());
         }
     }
 }

@@ -1,14 +1,15 @@
-//! A base conversion's tables and launches.
+//! A basis conversion's tables and launches.
 
 use std::iter::repeat;
 
 use bytemuck::{cast, cast_slice};
 use lockstep_reference::Result;
-use lockstep_reference::rns::{Conversion, DeviceRing, Modulus};
+use lockstep_reference::rns::{Conversion, Modulus, RingSpec};
 use ocl::core::ArgVal;
 
+use crate::buffers::{Buffer, arguments};
 use crate::programs::Program;
-use crate::queue::{Buffer, Queue, arguments};
+use crate::queue::Queue;
 use crate::rns::JOBS;
 
 /// Work-items in a group, whose sources take up to 32 KiB of local memory.
@@ -49,7 +50,7 @@ fn in_fragments(moduli: &[Modulus], how: &Conversion) -> Vec<u64> {
 /// `program` must be the ring's, and the arguments must have passed its check.
 pub(crate) unsafe fn launch(
     queue: &mut Queue,
-    (ring, program): (&DeviceRing, Program),
+    (ring, program): (&RingSpec, Program),
     how: &Conversion,
     [from, to]: [&Buffer; 2],
     jobs: &[[u32; 2]],

@@ -7,7 +7,7 @@ use ocl::core::{
     self, DeviceId, DeviceInfo as Ask, DeviceInfoResult as Told, DeviceType, PlatformId, Status,
 };
 
-use crate::driver::call;
+use crate::driver::{call, refuse_if_forked};
 
 /// The most work-items in any kernel's group.
 const ITEMS: usize = 256;
@@ -39,6 +39,7 @@ pub struct DeviceInfo {
 /// The list is made once: some drivers crash when two threads ask for it together.
 pub fn devices() -> Result<&'static [DeviceInfo]> {
     static DEVICES: OnceLock<Result<Vec<DeviceInfo>>> = OnceLock::new();
+    refuse_if_forked()?;
     DEVICES.get_or_init(enumerate).as_deref().map_err(Fault::clone)
 }
 

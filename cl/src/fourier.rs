@@ -1,12 +1,13 @@
 //! The double-double family's launches.
 
-use lockstep_reference::fourier::{self, Format, Fourier, SPECTRUM_WORDS};
-use lockstep_reference::{Result, Rows};
+use lockstep_reference::fourier::{Format, SPECTRUM_WORDS};
+use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
 use ocl::core::{ArgVal, Uint4};
 
 use crate::OpenCl;
+use crate::buffers::{Buffer, Scratch, Table};
 use crate::programs::Program;
-use crate::queue::{Buffer, Queue, Scratch, Table};
+use crate::queue::Queue;
 
 /// Points that a work-group transforms in its local memory.
 pub(crate) const TILE: usize = 1024;
@@ -29,11 +30,7 @@ impl Transform {
     /// The kernels' `Launch`, for each launch of a forward transform.
     fn launches(self) -> Vec<Uint4> {
         let words = if self.format == Format::Real { 0 } else { self.format.words() as u32 };
-        let sides: &[_] = match self.count {
-            0 => &[],
-            _ if self.size / 2 <= TILE => &[(1, 1)],
-            _ => &[(1, 0), (0, 1)],
-        };
+        let sides: &[_] = if self.size / 2 <= TILE { &[(1, 1)] } else { &[(1, 0), (0, 1)] };
         sides.iter().map(|&(outer, inner)| Uint4::new((self.size / 2).ilog2(), words, outer, inner)).collect()
     }
 
@@ -90,44 +87,44 @@ impl Transform {
 impl OpenCl {
     /// Launches a kernel with a work-item for each point of some batches of spectra.
     fn pointwise(&self, kernel: &'static str, spectra: &[&Rows], argument: u32) -> Result<()> {
-        fourier::check_spectra(spectra[0], &spectra[1..])?;
         let points = spectra[0].rows() * spectra[0].width() / (2 * SPECTRUM_WORDS);
         let mut arguments =
             spectra.iter().map(|rows| Ok(self.buffer(rows)?.argument())).collect::<Result<Vec<_>>>()?;
         let count = points as u64;
         arguments.extend([ArgVal::scalar(&argument), ArgVal::scalar(&count)]);
-        if points == 0 {
-            return Ok(());
-        }
         // SAFETY: every buffer has `points` points, and the kernels touch no others.
         unsafe {
-            self.queue().launch((Program::Fourier, kernel), [points.div_ceil(ITEMS), 1], ITEMS, &arguments)
+            self.queue()?.launch((Program::Fourier, kernel), [points.div_ceil(ITEMS), 1], ITEMS, &arguments)
         }
     }
 }
 
-impl Fourier for OpenCl {
-    fn forward(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
-        let transform =
-            Transform { format, size: fourier::check_transform(format, from, to)?, count: from.rows() };
-        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
-        // SAFETY: `check_transform` has seen the size and both buffers.
-        unsafe { transform.forward(&mut self.queue(), from, to, 0) }
+impl Runs<kernels::Forward> for OpenCl {
+    fn execute(&self, call: &kernels::Forward, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let transform = Transform { format: call.0, size: to.width() / SPECTRUM_WORDS, count: to.rows() };
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        // SAFETY: the call's check has seen the size and both buffers.
+        unsafe { transform.forward(&mut *self.queue()?, from, to, 0) }
     }
+}
 
-    fn inverse(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
-        let transform =
-            Transform { format, size: fourier::check_transform(format, to, from)?, count: from.rows() };
-        let (from, to) = (self.buffer(from)?, self.buffer(to)?);
-        // SAFETY: `check_transform` has seen the size and both buffers.
-        unsafe { transform.inverse(&mut self.queue(), from, to) }
+impl Runs<kernels::Inverse> for OpenCl {
+    fn execute(&self, call: &kernels::Inverse, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let transform = Transform { format: call.0, size: to.width() / call.0.words(), count: to.rows() };
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        // SAFETY: the call's check has seen the size and both buffers.
+        unsafe { transform.inverse(&mut *self.queue()?, from, to) }
     }
+}
 
-    fn multiply(&self, a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> Result<()> {
-        self.pointwise("multiply", &[a, b, to], accumulate.into())
+impl Runs<kernels::Multiply> for OpenCl {
+    fn execute(&self, call: &kernels::Multiply, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        self.pointwise("multiply", &[inputs.source(0)?, inputs.source(1)?, to], call.accumulate.into())
     }
+}
 
-    fn probe(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        self.pointwise("probe", &[from, to], (from.width() / (2 * SPECTRUM_WORDS)).max(1).ilog2())
+impl Runs<kernels::Probe> for OpenCl {
+    fn execute(&self, _: &kernels::Probe, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        self.pointwise("probe", &[inputs.source(0)?, to], (to.width() / (2 * SPECTRUM_WORDS)).ilog2())
     }
 }

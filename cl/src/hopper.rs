@@ -1,13 +1,18 @@
 //! The key layout and launches of Hopper's multi-bit rotation.
 
-use lockstep_reference::Result;
+use std::ops::Range;
+use std::sync::Arc;
+
 use lockstep_reference::tfhe::{GROUP, Kind};
 use lockstep_reference::twiddles::POINTS;
+use lockstep_reference::{Fault, Result};
 use ocl::core::ArgVal;
 
-use crate::bootstrap::{Batch, ENTRY};
+use crate::bootstrap::{Batch, ENTRY, ITEMS};
+use crate::buffers::{Buffer, Scratch, Table, arguments};
 use crate::programs::{Program, Variant};
-use crate::queue::{Queue, Scratch, Table, arguments};
+use crate::queue::Queue;
+use crate::tuning::Target;
 
 /// Work-items that run as one.
 pub(crate) const WARP: usize = 32;
@@ -19,6 +24,39 @@ const RING: usize = 400;
 const PROGRESS: usize = 96;
 /// Polynomials in a step's key entries.
 const STEP: usize = 4 << GROUP;
+
+/// Whether this kind of bootstrap runs on Hopper's multi-bit kernel.
+pub(crate) fn runs(queue: &Queue, kind: Kind) -> bool {
+    queue.tuning.target == Target::Hopper && kind == Kind::MultiBit
+}
+
+/// Waits, and says whether a wave has ever stalled. From then on, the rescue does every wave.
+pub(crate) fn has_stalled(queue: &mut Queue) -> Result<bool> {
+    let mut stalled = [0];
+    let flag = queue.table(Table::Stalled)?;
+    queue.read(&flag, 0, &mut stalled)?;
+    Ok(stalled != [0])
+}
+
+/// The flag that a stalled wave sets. The rescue's trial gets one that is set already, so that the rescue does the work.
+fn stall_flag(queue: &mut Queue) -> Result<Arc<Buffer>> {
+    queue.table(if queue.admissions.is_trying(Program::Rescue) { Table::Raised } else { Table::Stalled })
+}
+
+/// Steps down if the kernel has stalled. Results are right either way, so the host asks seldom: asking means waiting.
+pub(crate) fn watch_for_stalls(queue: &mut Queue) -> Result<()> {
+    queue.ring_calls += 1;
+    if queue.admissions.on_trial()
+        || !(queue.ring_calls.is_power_of_two() || queue.ring_calls.is_multiple_of(1024))
+    {
+        return Ok(());
+    }
+    if has_stalled(queue)? {
+        let cause = Fault::Device("its work-groups could not all run at once".into());
+        queue.step_down(Program::Staged(Kind::MultiBit, Variant::Throughput), &cause);
+    }
+    Ok(())
+}
 
 /// Reorders whole steps of a key's spectra for `bundle_hopper.cl`: by point, four subsets, subset's parity, polynomial, part,
 /// and then the two subsets that are left.
@@ -43,9 +81,11 @@ pub(crate) unsafe fn multi_bit(
     queue: &mut Queue,
     batch: &Batch<'_>,
     total: usize,
-    forced: Option<Variant>,
+    crowded: bool,
 ) -> Result<()> {
-    let (units, steps) = (queue.device.units, batch.shape.steps());
+    let units = queue.device.units * if crowded { 2 } else { 1 };
+    let steps = batch.shape.steps();
+    let forced = queue.tuning.variant;
     // The latency variant has no makers beside its chains, and with more chains than this the others fall behind.
     let narrow = units * 3 / 7;
     let widest = if forced == Some(Variant::Latency) { narrow } else { units };
@@ -53,7 +93,9 @@ pub(crate) unsafe fn multi_bit(
 
     let ring = queue.scratch(Scratch::Large, RING.max(4 * units) * ENTRY)?;
     let powers = queue.scratch(Scratch::Products, steps * units.next_multiple_of(TILE) * (1 << GROUP) / 2)?;
-    let (progress, roots) = (queue.scratch(Scratch::States, steps * PROGRESS)?, queue.table(Table::Roots)?);
+    let progress = queue.scratch(Scratch::States, steps * PROGRESS)?;
+    let roots = queue.table(Table::Roots)?;
+    let stalled = stall_flag(queue)?;
     for first in (0..total).step_by(wave) {
         let count = wave.min(total - first);
         let variant = forced.unwrap_or(if count <= narrow { Variant::Latency } else { Variant::Throughput });
@@ -64,13 +106,65 @@ pub(crate) unsafe fn multi_bit(
         let sizes = [batch.shape.dimension, first, count, (RING / count).clamp(4, 16), beside]
             .map(|size| size as u32);
         let mut more: Vec<_> = sizes[2..].iter().map(ArgVal::scalar).collect();
-        more.extend(arguments(&[batch.key, &roots, &powers, &progress], &[]));
+        more.extend(arguments(&[batch.key, &roots, &powers, &progress, &stalled], &[]));
         // SAFETY: the wave is a part of the batch. The scratch is sized above for the widest wave and the deepest ring.
         unsafe {
-            let lists = arguments(&[batch.from, &powers, &progress], &sizes[..3]);
+            let lists = arguments(&[batch.from, &powers, &progress, &stalled], &sizes[..3]);
             queue.launch((program, "multi_bit_prepare"), [count.div_ceil(TILE), steps], 2 * TILE, &lists)?;
             batch.rotate(queue, (program, "multi_bit"), first, [units, warps * WARP], &ring, &more)?;
+            rescue(queue, batch, first..first + count, &ring)?;
         }
     }
     Ok(())
+}
+
+/// Queues the kernel that redoes a wave if it has stalled.
+///
+/// # Safety
+/// As for [`multi_bit`]. The wave must be a part of the batch, and `ring` must hold a bundle for each of its ciphertexts.
+unsafe fn rescue(queue: &mut Queue, batch: &Batch<'_>, wave: Range<usize>, ring: &Buffer) -> Result<()> {
+    let roots = queue.table(Table::Roots)?;
+    let stalled = stall_flag(queue)?;
+    let more = arguments(&[batch.key, &roots, &stalled], &[]);
+    // SAFETY: the caller vouches for the batch and the ring.
+    unsafe { batch.rotate(queue, (Program::Rescue, "rescue"), wave.start, [wave.len(), ITEMS], ring, &more) }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstep_reference::samples::{Case, Family};
+    use lockstep_reference::{Call, Kernel, Source, kernels};
+
+    use super::*;
+    use crate::{OpenCl, Options, bootstrap, devices};
+
+    /// The rescue is plain OpenCL C, so any device can show that it reads the key's fragments rightly.
+    #[test]
+    fn the_rescue_gives_the_cpus_bytes_and_only_after_a_stall() -> Result<()> {
+        let case = Case::with_key(Kind::MultiBit, 12, 3);
+        let sample = kernels::Bootstrap::samples(&case).remove(0);
+        let (Some(Source::Key(key)), Call::Bootstrap(call)) = (Family::Tfhe.source(&case)?, &sample.call)
+        else {
+            unreachable!()
+        };
+        let device = OpenCl::open(&devices()?[0], Options::default())?;
+        let expected = sample.run(device.host()?, Family::Tfhe.load(&case, device.host()?)?.as_ref())?;
+
+        let queue = &mut *device.queue()?;
+        let key = &bootstrap::upload(queue, device.host()?, &key, true)?;
+        let from = &queue.constant(sample.from[0].as_ref().unwrap().words())?;
+        let mut found = vec![0; expected.words().len()];
+        let (lookups, to) = (&queue.constant(&call.lookups)?, &queue.constant(&found)?);
+        let (ring, flag) = (queue.alloc(case.batch * ENTRY)?, queue.table(Table::Stalled)?);
+        for (stalled, expected) in [(0u32, &found.clone()[..]), (1, expected.words())] {
+            queue.write(&flag, 0, &[stalled])?;
+            // SAFETY: the buffers were made for this batch.
+            unsafe {
+                rescue(queue, &Batch { shape: case.shape, key, from, lookups, to }, 0..case.batch, &ring)
+            }?;
+            queue.read(to, 0, &mut found)?;
+            assert!(found == expected, "with the flag at {stalled}");
+        }
+        Ok(())
+    }
 }

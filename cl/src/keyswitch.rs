@@ -3,8 +3,9 @@
 use lockstep_reference::tfhe::{HostKey, N, Shape};
 use lockstep_reference::{Result, host_words};
 
+use crate::buffers::{Buffer, Scratch, arguments};
 use crate::programs::Program;
-use crate::queue::{Buffer, Queue, Scratch, arguments};
+use crate::queue::Queue;
 
 /// Ciphertexts that a work-group switches together, reading the key once.
 pub(crate) const TILE: usize = 16;
@@ -63,8 +64,12 @@ pub(crate) unsafe fn launch(
     if !queue.tuning.tensor_cores {
         queue.clear(to, count * shape.small())?;
     }
-    for first in (0..count).step_by(LAUNCH * units) {
-        let count = (count - first).min(LAUNCH * units);
+    // On tensor cores, a ciphertext's digits take a byte for each row of the key.
+    let most = (LAUNCH * units)
+        .min(queue.largest_buffer() / (2 * shape.keyswitch_rows() * OCTETS) * 8 * OCTETS)
+        .max(1);
+    for first in (0..count).step_by(most) {
+        let count = (count - first).min(most);
         let sizes = [shape.small(), first, count].map(|size| size as u32);
         // SAFETY: the kernels touch rows `first..first + count` and the key, for which the caller vouches.
         unsafe {
@@ -93,8 +98,7 @@ unsafe fn on_tensor_cores(
     sizes: [u32; 3],
 ) -> Result<()> {
     let (program, tiles) = (Program::TensorKeyswitch(shape.kind), (sizes[2] as usize).div_ceil(8 * OCTETS));
-    let digits = queue
-        .scratch(Scratch::Products, tiles.next_power_of_two() * 8 * OCTETS * shape.keyswitch_rows() / 4)?;
+    let digits = queue.growing_scratch(Scratch::Products, tiles * 8 * OCTETS * shape.keyswitch_rows() / 4)?;
     let groups = shape.small().div_ceil(16 * WARPS);
     let parts = (2 * queue.device.units).div_ceil(groups * tiles).next_power_of_two().min(N / 32);
     let more = [sizes[0], sizes[1], sizes[2], parts as u32];

@@ -4,6 +4,7 @@
 
 mod backend;
 mod bootstrap;
+mod buffers;
 mod cache;
 mod compiler;
 mod conversion;
@@ -17,6 +18,7 @@ mod queue;
 mod rns;
 mod squash;
 mod tfhe;
+mod trial;
 mod tuning;
 
 pub use backend::{OpenCl, Options};

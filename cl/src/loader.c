@@ -1,5 +1,5 @@
-// Linked in place of libOpenCL, so that a program builds and starts without it. Each entry point of
-// `cl-sys` looks up the real one on first use.
+// Linked in place of libOpenCL, so that a program builds and starts without it. Each entry point that
+// Lockstep uses looks up the real one on first use.
 //
 // Every OpenCL argument is an integer or a pointer, and 64-bit Linux passes each in a word of its own.
 // So a forwarder needs to know only how many there are.
@@ -34,11 +34,6 @@ static void *look_up(const char *name) {
 #define LIST7(type) LIST6(type), type a7
 #define LIST8(type) LIST7(type), type a8
 #define LIST9(type) LIST8(type), type a9
-#define LIST10(type) LIST9(type), type a10
-#define LIST11(type) LIST10(type), type a11
-#define LIST12(type) LIST11(type), type a12
-#define LIST13(type) LIST12(type), type a13
-#define LIST14(type) LIST13(type), type a14
 
 // Hidden, so that the real library's calls to its own entry points never come here.
 #define FORWARD(name, count, missing)                                                     \
@@ -51,42 +46,46 @@ static void *look_up(const char *name) {
 #define STATUS(name, count) FORWARD(name, count, -1001)
 #define OBJECT(name, count) FORWARD(name, count, 0)
 
-STATUS(clBuildProgram, 6) STATUS(clCompileProgram, 9) STATUS(clCreateKernelsInProgram, 4)
-STATUS(clCreateSubDevices, 5) STATUS(clEnqueueAcquireGLObjects, 6) STATUS(clEnqueueBarrier, 1)
-STATUS(clEnqueueBarrierWithWaitList, 4) STATUS(clEnqueueCopyBuffer, 9) STATUS(clEnqueueCopyBufferRect, 13)
-STATUS(clEnqueueCopyBufferToImage, 9) STATUS(clEnqueueCopyImage, 9) STATUS(clEnqueueCopyImageToBuffer, 9)
-STATUS(clEnqueueFillBuffer, 9) STATUS(clEnqueueFillImage, 8) STATUS(clEnqueueMarker, 2)
-STATUS(clEnqueueMarkerWithWaitList, 4) STATUS(clEnqueueMigrateMemObjects, 7) STATUS(clEnqueueNDRangeKernel, 9)
-STATUS(clEnqueueNativeKernel, 10) STATUS(clEnqueueReadBuffer, 9) STATUS(clEnqueueReadBufferRect, 14)
-STATUS(clEnqueueReadImage, 11) STATUS(clEnqueueReleaseGLObjects, 6) STATUS(clEnqueueSVMFree, 9)
-STATUS(clEnqueueSVMMap, 8) STATUS(clEnqueueSVMMemFill, 8) STATUS(clEnqueueSVMMemcpy, 8)
-STATUS(clEnqueueSVMMigrateMem, 8) STATUS(clEnqueueSVMUnmap, 5) STATUS(clEnqueueTask, 5)
-STATUS(clEnqueueUnmapMemObject, 6) STATUS(clEnqueueWaitForEvents, 3) STATUS(clEnqueueWriteBuffer, 9)
-STATUS(clEnqueueWriteBufferRect, 14) STATUS(clEnqueueWriteImage, 11) STATUS(clFinish, 1) STATUS(clFlush, 1)
-STATUS(clGetCommandQueueInfo, 5) STATUS(clGetContextInfo, 5) STATUS(clGetDeviceAndHostTimer, 3)
-STATUS(clGetDeviceIDs, 5) STATUS(clGetDeviceInfo, 5) STATUS(clGetEventInfo, 5)
-STATUS(clGetEventProfilingInfo, 5) STATUS(clGetExtensionFunctionAddress, 1) STATUS(clGetGLContextInfoKHR, 5)
-STATUS(clGetGLObjectInfo, 3) STATUS(clGetGLTextureInfo, 5) STATUS(clGetHostTimer, 2) STATUS(clGetImageInfo, 5)
-STATUS(clGetKernelArgInfo, 6) STATUS(clGetKernelInfo, 5) STATUS(clGetKernelSubGroupInfo, 8)
-STATUS(clGetKernelWorkGroupInfo, 6) STATUS(clGetMemObjectInfo, 5) STATUS(clGetPipeInfo, 5)
-STATUS(clGetPlatformIDs, 3) STATUS(clGetPlatformInfo, 5) STATUS(clGetProgramBuildInfo, 6)
-STATUS(clGetProgramInfo, 5) STATUS(clGetSamplerInfo, 5) STATUS(clGetSupportedImageFormats, 6)
-STATUS(clReleaseCommandQueue, 1) STATUS(clReleaseContext, 1) STATUS(clReleaseDevice, 1)
-STATUS(clReleaseEvent, 1) STATUS(clReleaseKernel, 1) STATUS(clReleaseMemObject, 1) STATUS(clReleaseProgram, 1)
-STATUS(clReleaseSampler, 1) STATUS(clRetainCommandQueue, 1) STATUS(clRetainContext, 1)
-STATUS(clRetainDevice, 1) STATUS(clRetainEvent, 1) STATUS(clRetainKernel, 1) STATUS(clRetainMemObject, 1)
-STATUS(clRetainProgram, 1) STATUS(clRetainSampler, 1) STATUS(clSVMFree, 2)
-STATUS(clSetDefaultDeviceCommandQueue, 3) STATUS(clSetEventCallback, 4) STATUS(clSetKernelArg, 4)
-STATUS(clSetKernelArgSVMPointer, 3) STATUS(clSetKernelExecInfo, 4) STATUS(clSetMemObjectDestructorCallback, 3)
-STATUS(clSetUserEventStatus, 2) STATUS(clUnloadCompiler, 0) STATUS(clWaitForEvents, 2)
+STATUS(clBuildProgram, 6) STATUS(clEnqueueCopyBuffer, 9) STATUS(clEnqueueFillBuffer, 9)
+STATUS(clEnqueueNDRangeKernel, 9) STATUS(clEnqueueReadBuffer, 9) STATUS(clEnqueueWriteBuffer, 9) STATUS(clFinish, 1)
+STATUS(clFlush, 1) STATUS(clGetCommandQueueInfo, 5) STATUS(clGetContextInfo, 5) STATUS(clGetDeviceIDs, 5)
+STATUS(clGetDeviceInfo, 5) STATUS(clGetEventInfo, 5) STATUS(clGetKernelInfo, 5) STATUS(clGetPlatformIDs, 3)
+STATUS(clGetPlatformInfo, 5) STATUS(clGetProgramBuildInfo, 6) STATUS(clGetProgramInfo, 5)
+STATUS(clReleaseCommandQueue, 1) STATUS(clReleaseContext, 1) STATUS(clReleaseEvent, 1) STATUS(clReleaseKernel, 1)
+STATUS(clReleaseMemObject, 1) STATUS(clReleaseProgram, 1) STATUS(clRetainContext, 1) STATUS(clRetainProgram, 1)
+STATUS(clSetKernelArg, 4)
+OBJECT(clCreateBuffer, 5) OBJECT(clCreateCommandQueue, 4) OBJECT(clCreateContext, 6) OBJECT(clCreateKernel, 3)
+OBJECT(clCreateProgramWithBinary, 7) OBJECT(clCreateProgramWithSource, 5)
 
-OBJECT(clCloneKernel, 2) OBJECT(clCreateBuffer, 5) OBJECT(clCreateCommandQueue, 4)
-OBJECT(clCreateCommandQueueWithProperties, 4) OBJECT(clCreateContext, 6) OBJECT(clCreateContextFromType, 5)
-OBJECT(clCreateFromGLBuffer, 4) OBJECT(clCreateFromGLRenderbuffer, 4) OBJECT(clCreateFromGLTexture, 6)
-OBJECT(clCreateFromGLTexture2D, 6) OBJECT(clCreateFromGLTexture3D, 6) OBJECT(clCreateImage, 6)
-OBJECT(clCreateImage2D, 8) OBJECT(clCreateImage3D, 10) OBJECT(clCreateKernel, 3) OBJECT(clCreatePipe, 6)
-OBJECT(clCreateProgramWithBinary, 7) OBJECT(clCreateProgramWithBuiltInKernels, 5)
-OBJECT(clCreateProgramWithIL, 4) OBJECT(clCreateProgramWithSource, 5) OBJECT(clCreateSampler, 5)
-OBJECT(clCreateSamplerWithProperties, 3) OBJECT(clCreateSubBuffer, 5) OBJECT(clCreateUserEvent, 2)
-OBJECT(clEnqueueMapBuffer, 10) OBJECT(clEnqueueMapImage, 12)
-OBJECT(clGetExtensionFunctionAddressForPlatform, 2) OBJECT(clLinkProgram, 9) OBJECT(clSVMAlloc, 4)
+// Lockstep never calls the rest. A build that keeps dead code, as coverage tools make, still needs them to be defined. They
+// give CL_INVALID_OPERATION or null.
+#define NO_STATUS(name) __attribute__((visibility("hidden"))) word name(void) { return -59; }
+#define NO_OBJECT(name) __attribute__((visibility("hidden"))) word name(void) { return 0; }
+
+NO_STATUS(clCompileProgram) NO_STATUS(clCreateKernelsInProgram) NO_STATUS(clCreateSubDevices)
+NO_STATUS(clEnqueueAcquireGLObjects) NO_STATUS(clEnqueueBarrier) NO_STATUS(clEnqueueBarrierWithWaitList)
+NO_STATUS(clEnqueueCopyBufferRect) NO_STATUS(clEnqueueCopyBufferToImage) NO_STATUS(clEnqueueCopyImage)
+NO_STATUS(clEnqueueCopyImageToBuffer) NO_STATUS(clEnqueueFillImage) NO_STATUS(clEnqueueMarker)
+NO_STATUS(clEnqueueMarkerWithWaitList) NO_STATUS(clEnqueueMigrateMemObjects) NO_STATUS(clEnqueueNativeKernel)
+NO_STATUS(clEnqueueReadBufferRect) NO_STATUS(clEnqueueReadImage) NO_STATUS(clEnqueueReleaseGLObjects)
+NO_STATUS(clEnqueueSVMFree) NO_STATUS(clEnqueueSVMMap) NO_STATUS(clEnqueueSVMMemFill) NO_STATUS(clEnqueueSVMMemcpy)
+NO_STATUS(clEnqueueSVMMigrateMem) NO_STATUS(clEnqueueSVMUnmap) NO_STATUS(clEnqueueTask)
+NO_STATUS(clEnqueueUnmapMemObject) NO_STATUS(clEnqueueWaitForEvents) NO_STATUS(clEnqueueWriteBufferRect)
+NO_STATUS(clEnqueueWriteImage) NO_STATUS(clGetDeviceAndHostTimer) NO_STATUS(clGetEventProfilingInfo)
+NO_STATUS(clGetGLContextInfoKHR) NO_STATUS(clGetGLObjectInfo) NO_STATUS(clGetGLTextureInfo) NO_STATUS(clGetHostTimer)
+NO_STATUS(clGetImageInfo) NO_STATUS(clGetKernelArgInfo) NO_STATUS(clGetKernelSubGroupInfo)
+NO_STATUS(clGetKernelWorkGroupInfo) NO_STATUS(clGetMemObjectInfo) NO_STATUS(clGetPipeInfo) NO_STATUS(clGetSamplerInfo)
+NO_STATUS(clGetSupportedImageFormats) NO_STATUS(clReleaseDevice) NO_STATUS(clReleaseSampler)
+NO_STATUS(clRetainCommandQueue) NO_STATUS(clRetainDevice) NO_STATUS(clRetainEvent) NO_STATUS(clRetainKernel)
+NO_STATUS(clRetainMemObject) NO_STATUS(clRetainSampler) NO_STATUS(clSVMFree) NO_STATUS(clSetDefaultDeviceCommandQueue)
+NO_STATUS(clSetEventCallback) NO_STATUS(clSetKernelArgSVMPointer) NO_STATUS(clSetKernelExecInfo)
+NO_STATUS(clSetMemObjectDestructorCallback) NO_STATUS(clSetUserEventStatus) NO_STATUS(clUnloadCompiler)
+NO_STATUS(clWaitForEvents)
+NO_OBJECT(clGetExtensionFunctionAddress) NO_OBJECT(clCloneKernel) NO_OBJECT(clCreateCommandQueueWithProperties)
+NO_OBJECT(clCreateContextFromType) NO_OBJECT(clCreateFromGLBuffer) NO_OBJECT(clCreateFromGLRenderbuffer)
+NO_OBJECT(clCreateFromGLTexture) NO_OBJECT(clCreateFromGLTexture2D) NO_OBJECT(clCreateFromGLTexture3D)
+NO_OBJECT(clCreateImage) NO_OBJECT(clCreateImage2D) NO_OBJECT(clCreateImage3D) NO_OBJECT(clCreatePipe)
+NO_OBJECT(clCreateProgramWithBuiltInKernels) NO_OBJECT(clCreateProgramWithIL) NO_OBJECT(clCreateSampler)
+NO_OBJECT(clCreateSamplerWithProperties) NO_OBJECT(clCreateSubBuffer) NO_OBJECT(clCreateUserEvent)
+NO_OBJECT(clEnqueueMapBuffer) NO_OBJECT(clEnqueueMapImage) NO_OBJECT(clGetExtensionFunctionAddressForPlatform)
+NO_OBJECT(clLinkProgram) NO_OBJECT(clSVMAlloc)

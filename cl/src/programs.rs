@@ -37,11 +37,15 @@ pub(crate) enum Program {
     Rotation(Kind, Variant),
     /// Hopper's rotations, whose key entries are staged in local memory.
     Staged(Kind, Variant),
+    /// What redoes Hopper's multi-bit rotations if they stall.
+    Rescue,
     Fourier,
     Squash(Kind, Variant),
     /// For limbs whose size has this logarithm, and with or without transforms in doubles.
     Rns(u32, bool),
     TensorConvert,
+    /// The measure of how fast doubles are.
+    Speed,
 }
 
 macro_rules! sources {
@@ -77,10 +81,33 @@ impl Program {
                     "multi_bit_hopper"
                 )
             }
+            Self::Rescue => sources!("complex", "accumulator", "fft", "product", "chain", "rescue"),
+            Self::Speed => sources!("speed"),
             Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
             Self::TensorConvert => sources!("modulus", "conversion_nvidia"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
             Self::Squash(..) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
+        }
+    }
+
+    /// The kind of key that the program is built for, if it is built for one.
+    pub fn kind(self) -> Option<Kind> {
+        match self {
+            Self::Keyswitch(kind)
+            | Self::TensorKeyswitch(kind)
+            | Self::Rotation(kind, _)
+            | Self::Staged(kind, _)
+            | Self::Squash(kind, _) => Some(kind),
+            Self::Bundle | Self::Rescue => Some(Kind::MultiBit),
+            _ => None,
+        }
+    }
+
+    /// The program's variant, if it has more than one.
+    pub fn variant(self) -> Option<Variant> {
+        match self {
+            Self::Rotation(_, variant) | Self::Staged(_, variant) | Self::Squash(_, variant) => Some(variant),
+            _ => None,
         }
     }
 
@@ -120,6 +147,8 @@ impl Program {
                 ("CONVERT_ITEMS", conversion::ITEMS),
             ],
             Self::TensorConvert => vec![("CONVERT_ITEMS", conversion::TENSOR_ITEMS)],
+            Self::Rescue => Self::Rotation(Kind::MultiBit, Variant::Throughput).sizes(),
+            Self::Speed => Vec::new(),
             Self::Fourier => vec![("RUN", RUN)],
             Self::Squash(kind, _) => vec![
                 ("RUN", RUN),
@@ -188,7 +217,7 @@ pub struct Source {
 
 /// Every program that the backend may build for a kind of device.
 pub fn sources(target: Target) -> Vec<Source> {
-    let mut programs = vec![Program::Combine, Program::Bundle, Program::Fourier];
+    let mut programs = vec![Program::Combine, Program::Bundle, Program::Fourier, Program::Speed];
     for kind in [Kind::Classic, Kind::MultiBit] {
         programs.extend([Program::Keyswitch(kind), Program::Squash(kind, Variant::Throughput)]);
         programs
@@ -203,7 +232,7 @@ pub fn sources(target: Target) -> Vec<Source> {
         programs.extend([Program::Squash(Kind::Classic, Variant::Latency), Program::TensorConvert]);
     }
     if target == Target::Hopper {
-        programs.push(Program::Staged(Kind::Classic, Variant::Latency));
+        programs.extend([Program::Staged(Kind::Classic, Variant::Latency), Program::Rescue]);
         programs.extend(
             [Variant::Latency, Variant::Throughput].map(|variant| Program::Staged(Kind::MultiBit, variant)),
         );

@@ -1,14 +1,12 @@
 //! The RNS family's tables and launches.
 
 use bytemuck::{Pod, cast};
-use lockstep_reference::rns::{
-    Conversion, DeviceRing, Dot, Factor, Linear, Modulus, Rns, Transform, check_ring, twiddles,
-};
-use lockstep_reference::{Result, Rows};
+use lockstep_reference::rns::{Factor, Modulus, RingSpec, twiddles};
+use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
 use ocl::core::ArgVal;
 
+use crate::buffers::Buffer;
 use crate::programs::Program;
-use crate::queue::Buffer;
 use crate::{OpenCl, conversion};
 
 /// Bits in the largest prime that doubles can transform.
@@ -31,7 +29,7 @@ pub(crate) fn tile(size: usize) -> usize {
     }
 }
 
-struct Tables {
+pub(crate) struct Tables {
     program: Program,
     moduli: Buffer,
     /// Forward and inverse.
@@ -64,26 +62,26 @@ struct Launch {
 }
 
 impl OpenCl {
-    fn tables<'a>(&self, ring: &'a DeviceRing) -> Result<&'a Tables> {
-        let tables: &Tables = ring.storage()?;
-        self.queue().own(&tables.moduli).map(|_| tables)
+    fn tables<'a>(&self, inputs: Inputs<'a>) -> Result<&'a Tables> {
+        let tables: &Tables = inputs.storage()?;
+        self.queue()?.own(&tables.moduli).map(|_| tables)
     }
 
     /// Launches kernels whose arguments are the buffers, the jobs, the moduli and the rest.
     ///
     /// # Safety
-    /// The jobs must have passed the ring's check for these buffers, and the rest must be the kernels' arguments.
+    /// The jobs must have passed their call's check for these buffers, and the rest must be the kernels' arguments.
     unsafe fn run_jobs<J: Pod>(
         &self,
-        ring: &DeviceRing,
+        inputs: Inputs<'_>,
         launches: &[Launch],
         buffers: &[&Rows],
         jobs: &[J],
         rest: &[ArgVal<'_>],
     ) -> Result<()> {
-        let tables = self.tables(ring)?;
+        let tables = self.tables(inputs)?;
         let buffers = buffers.iter().map(|rows| self.buffer(rows)).collect::<Result<Vec<_>>>()?;
-        let mut queue = self.queue();
+        let mut queue = self.queue()?;
         // A call may work in place, so all that can fail without counting as a fault comes before its first launch.
         let descriptors = jobs.chunks(JOBS).map(|jobs| queue.remembered(jobs)).collect::<Result<Vec<_>>>()?;
         launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
@@ -104,12 +102,12 @@ impl OpenCl {
         }
         Ok(())
     }
-}
 
-impl Rns for OpenCl {
-    fn load_ring(&self, size: usize, primes: &[u64]) -> Result<DeviceRing> {
-        let (moduli, mut queue) = (check_ring(size, primes)?, self.queue());
-        let (words, doubles) = (size * size_of::<Factor>() / 4, queue.tuning.doubles);
+    pub(crate) fn load_ring(&self, ring: &RingSpec) -> Result<Tables> {
+        let (size, moduli) = (ring.size(), ring.moduli());
+        let mut queue = self.queue()?;
+        let words = size * size_of::<Factor>() / 4;
+        let doubles = queue.tuning.doubles;
         let twiddles = [queue.alloc(moduli.len() * words)?, queue.alloc(moduli.len() * words)?];
         for (i, modulus) in moduli.iter().enumerate() {
             for (buffer, inverse) in twiddles.iter().zip([false, true]) {
@@ -118,74 +116,61 @@ impl Rns for OpenCl {
         }
         let tables = Tables {
             program: Program::Rns(size.ilog2(), doubles),
-            moduli: queue.constant(&moduli)?,
+            moduli: queue.constant(moduli)?,
             twiddles,
         };
         queue.finish()?;
-        Ok(DeviceRing::new(size, moduli, tables))
+        Ok(tables)
     }
+}
 
-    fn ntt(
-        &self,
-        ring: &DeviceRing,
-        inverse: bool,
-        from: Option<&Rows>,
-        jobs: &[Transform],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_ntt(inverse, from, jobs, to)?;
-        let (size, tile) = (ring.size(), tile(ring.size()));
+impl Runs<kernels::Ntt> for OpenCl {
+    fn execute(&self, call: &kernels::Ntt, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let inverse = call.inverse;
+        let size = inputs.ring()?.size();
+        let tile = tile(size);
         let [outer, inner] =
             if inverse { ["inverse_outer", "inverse_tile"] } else { ["forward_outer", "forward_tile"] };
         let mut launches = vec![Launch { kernel: inner, threads: size / 16, items: tile / 16 }];
         if size > tile {
             launches.insert(usize::from(inverse), Launch { kernel: outer, threads: tile, items: tile / 16 });
         }
-        let table = self.tables(ring)?.twiddles[usize::from(inverse)].argument();
+        let table = self.tables(inputs)?.twiddles[usize::from(inverse)].argument();
         // The jobs of one prime share their twiddles, and `dot` reads their results together.
-        let mut jobs = jobs.to_vec();
+        let mut jobs = call.jobs.clone();
         jobs.sort_by_key(|job| job.prime);
-        // SAFETY: `check_ntt` has seen every row and prime.
-        unsafe { self.run_jobs(ring, &launches, &[from.unwrap_or(to), to], &jobs, &[table]) }
+        // SAFETY: the call's check has seen every row and prime.
+        unsafe { self.run_jobs(inputs, &launches, &[inputs.from[0].unwrap_or(to), to], &jobs, &[table]) }
     }
+}
 
-    fn linear(
-        &self,
-        ring: &DeviceRing,
-        from: [Option<&Rows>; 2],
-        galois: u32,
-        jobs: &[Linear],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_linear(from, galois, jobs, to)?;
-        let launch =
-            Launch { kernel: "linear", threads: ring.size() / HELD, items: ITEMS.min(ring.size() / HELD) };
-        let buffers = [from[0].unwrap_or(to), from[1].unwrap_or(to), to];
-        // SAFETY: `check_linear` has seen every row and prime.
-        unsafe { self.run_jobs(ring, &[launch], &buffers, jobs, &[ArgVal::scalar(&galois)]) }
+impl Runs<kernels::Linear> for OpenCl {
+    fn execute(&self, call: &kernels::Linear, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let threads = inputs.ring()?.size() / HELD;
+        let launch = Launch { kernel: "linear", threads, items: ITEMS.min(threads) };
+        let buffers = [inputs.from[0].unwrap_or(to), inputs.from[1].unwrap_or(to), to];
+        // SAFETY: the call's check has seen every row and prime.
+        unsafe { self.run_jobs(inputs, &[launch], &buffers, &call.jobs, &[ArgVal::scalar(&call.galois)]) }
     }
+}
 
-    fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()> {
-        ring.check_dot(from, jobs, to)?;
-        let launch = Launch { kernel: "dot_product", threads: ring.size() / 2, items: ITEMS };
+impl Runs<kernels::Dot> for OpenCl {
+    fn execute(&self, call: &kernels::Dot, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let launch = Launch { kernel: "dot_product", threads: inputs.ring()?.size() / 2, items: ITEMS };
+        let buffers = [inputs.source(0)?, inputs.source(1)?, inputs.source(2)?, to];
         // The jobs of one prime read the same digits, which are still in the cache if they run together.
-        let mut jobs = jobs.to_vec();
+        let mut jobs = call.jobs.clone();
         jobs.sort_by_key(|job| job.prime);
-        // SAFETY: `check_dot` has seen every row and prime.
-        unsafe { self.run_jobs(ring, &[launch], &[from[0], from[1], from[2], to], &jobs, &[]) }
+        // SAFETY: the call's check has seen every row and prime.
+        unsafe { self.run_jobs(inputs, &[launch], &buffers, &jobs, &[]) }
     }
+}
 
-    fn convert(
-        &self,
-        ring: &DeviceRing,
-        how: &Conversion,
-        from: &Rows,
-        jobs: &[[u32; 2]],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_convert(how, from, jobs, to)?;
-        let (tables, from, to) = (self.tables(ring)?, self.buffer(from)?, self.buffer(to)?);
-        // SAFETY: `check_convert` has seen every row and prime.
-        unsafe { conversion::launch(&mut self.queue(), (ring, tables.program), how, [from, to], jobs) }
+impl Runs<kernels::Convert> for OpenCl {
+    fn execute(&self, call: &kernels::Convert, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let ring = (inputs.ring()?, self.tables(inputs)?.program);
+        let buffers = [self.buffer(inputs.source(0)?)?, self.buffer(to)?];
+        // SAFETY: the call's check has seen every row and prime.
+        unsafe { conversion::launch(&mut *self.queue()?, ring, &call.how, buffers, &call.jobs) }
     }
 }

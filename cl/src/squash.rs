@@ -1,17 +1,17 @@
 //! The 128-bit bootstrap's key layout and launches.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use lockstep_reference::fourier::{Format, SPECTRUM_WORDS, Width};
-use lockstep_reference::squash::{self, PARTS, Squash, SquashKey};
-use lockstep_reference::tfhe::{DeviceKey, Kind, N, Shape};
-use lockstep_reference::{Result, Rows};
+use lockstep_reference::squash::{self, PARTS, SquashKey};
+use lockstep_reference::tfhe::{Kind, N, Shape};
+use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
 
 use crate::OpenCl;
+use crate::buffers::{Buffer, Scratch, Table, arguments};
 use crate::fourier::{ITEMS, TILE, Transform};
 use crate::programs::{Program, Variant};
-use crate::queue::{Buffer, Queue, Scratch, Table, arguments};
+use crate::queue::Queue;
 
 /// Ciphertexts that a work-group multiplies by the same points of the key.
 pub(crate) const SHARERS: usize = 8;
@@ -22,30 +22,52 @@ const POLYNOMIAL: usize = N * SPECTRUM_WORDS;
 /// Polynomials that are uploaded and transformed at a time.
 const UPLOAD: usize = 512;
 
-struct Key(Buffer);
+/// The most words in a piece of the key. A whole multi-bit key takes 4.3 GB, which is more than many devices allow in one
+/// buffer.
+const PIECE: usize = 1 << 28;
 
-impl Squash for OpenCl {
-    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey> {
-        let queue = &mut *self.queue();
-        let spectra = queue.alloc(key.words().len() * SPECTRUM_WORDS)?;
-        for (index, part) in key.words().chunks(UPLOAD * N).enumerate() {
-            let staged = queue.scratch(Scratch::Large, part.len() * SPECTRUM_WORDS)?;
-            queue.write(&staged, 0, part)?;
-            let transform = Transform { format: Format::Torus(Width::U128), size: N, count: part.len() / N };
-            // SAFETY: `staged` holds the part, and `spectra` has room for the whole key.
-            unsafe { transform.forward(queue, &staged, &spectra, index * UPLOAD) }?;
-        }
+/// The key's spectra, in pieces of whole steps.
+pub(crate) struct Key {
+    pieces: Vec<Buffer>,
+    steps_in_piece: usize,
+}
+
+impl OpenCl {
+    pub(crate) fn load_squash_key(&self, key: &SquashKey) -> Result<Key> {
+        let queue = &mut *self.queue()?;
+        queue.prepare((Program::Fourier, "forward"))?;
+        let step = key.words().len() / key.shape().steps();
+        let steps_in_piece = (PIECE.min(queue.largest_buffer()) / (step * SPECTRUM_WORDS)).max(1);
+        let pieces = key.words().chunks(steps_in_piece * step).map(|piece| upload(queue, piece));
+        let pieces = pieces.collect::<Result<_>>()?;
         queue.finish()?;
-        Ok(DeviceKey::new(key.shape(), Key(spectra)))
+        Ok(Key { pieces, steps_in_piece })
     }
+}
 
-    fn squash(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
-        squash::check_squash(key, from, count, to)?;
-        let (shape, Key(key), from, to) = (key.shape(), key.storage()?, self.buffer(from)?, self.buffer(to)?);
-        let queue = &mut *self.queue();
-        let (key, waves) = (queue.own(key)?, count.div_ceil(WAVE * queue.device.units));
-        for wave in (0..waves).map(|i| i * count / waves..(i + 1) * count / waves) {
-            // SAFETY: `check_squash` has seen both buffers, and `load_squash_key` made the key for its shape.
+/// Puts polynomials on the device, as spectra.
+fn upload(queue: &mut Queue, polynomials: &[u128]) -> Result<Buffer> {
+    let spectra = queue.alloc(polynomials.len() * SPECTRUM_WORDS)?;
+    for (index, part) in polynomials.chunks(UPLOAD * N).enumerate() {
+        let staged = queue.scratch(Scratch::Large, part.len() * SPECTRUM_WORDS)?;
+        queue.write(&staged, 0, part)?;
+        let transform = Transform { format: Format::Torus(Width::U128), size: N, count: part.len() / N };
+        // SAFETY: `staged` holds the part, and `spectra` has room for all the parts.
+        unsafe { transform.forward(queue, &staged, &spectra, index * UPLOAD) }?;
+    }
+    Ok(spectra)
+}
+
+impl Runs<kernels::Squash> for OpenCl {
+    fn execute(&self, call: &kernels::Squash, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (shape, key) = (inputs.squashing_key()?, inputs.storage::<Key>()?);
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        let queue = &mut *self.queue()?;
+        queue.own(&key.pieces[0])?;
+        let fitting = queue.largest_buffer() / (squash::rows(shape.kind) * POLYNOMIAL);
+        let waves = call.count.div_ceil((WAVE * queue.device.units).min(fitting).max(1));
+        for wave in (0..waves).map(|i| i * call.count / waves..(i + 1) * call.count / waves) {
+            // SAFETY: the call's check has seen both buffers, and the key was made for its shape.
             unsafe { rotate(queue, shape, key, from, wave, to) }?;
         }
         Ok(())
@@ -57,7 +79,7 @@ impl Squash for OpenCl {
 unsafe fn rotate(
     queue: &mut Queue,
     shape: Shape,
-    key: &Buffer,
+    key: &Key,
     from: &Buffer,
     wave: Range<usize>,
     to: &Buffer,
@@ -68,9 +90,10 @@ unsafe fn rotate(
     let products = queue.scratch(Scratch::Products, count * PARTS * POLYNOMIAL)?;
     let (nodes, roots) = (queue.table(Table::WideNodes)?, queue.table(Table::WideRoots)?);
     // Only NVIDIA's two builds differ, and the latency build doubles a multi-bit step's time.
-    let is_narrow =
-        queue.tuning.target.is_nvidia() && shape.kind == Kind::Classic && count * rows <= queue.device.units;
-    let program = Program::Squash(shape.kind, if is_narrow { Variant::Latency } else { Variant::Throughput });
+    let suited = if count * rows <= queue.device.units { Variant::Latency } else { Variant::Throughput };
+    let has_two = queue.tuning.target.is_nvidia() && shape.kind == Kind::Classic;
+    let variant = if has_two { queue.tuning.variant.unwrap_or(suited) } else { Variant::Throughput };
+    let program = Program::Squash(shape.kind, variant);
     let mut launch = |kernel: &'static str, groups: [usize; 2], buffers: &[&Buffer], sizes: &[usize]| {
         let sizes: Vec<_> = sizes.iter().map(|&size| size as u32).collect();
         // SAFETY: the grids below touch only the wave's rows, the key, and the scratch sized for them above.
@@ -78,10 +101,11 @@ unsafe fn rotate(
     };
     launch("squash_start", [count, 1], &[from, &accumulators], &[shape.dimension, wave.start])?;
     for step in 0..shape.steps() {
-        let sizes = [shape.dimension, wave.start, step, count];
+        let sizes = [shape.dimension, wave.start, step, count, step % key.steps_in_piece];
+        let piece = &key.pieces[step / key.steps_in_piece];
         launch("squash_forward", [count * rows, 1], &[from, &accumulators, &digits, &nodes], &sizes[..3])?;
         let groups = [PARTS * TILE * SHARERS / ITEMS, count.div_ceil(SHARERS)];
-        launch("squash_multiply", groups, &[from, &digits, key, &roots, &products], &sizes)?;
+        launch("squash_multiply", groups, &[from, &digits, piece, &roots, &products], &sizes)?;
         launch("squash_inverse", [count * PARTS, 1], &[&products, &accumulators, &nodes], &[])?;
     }
     launch("squash_extract", [count, 1], &[&accumulators, to], &[wave.start])?;

@@ -1,76 +1,114 @@
-//! The TFHE family: each call checks its arguments, and then queues its work.
+//! A server key on the device, and the OpenCL forms of the kernels on LWE ciphertexts.
 
 use std::sync::Arc;
 
-use lockstep_reference::cpu::Cpu;
-use lockstep_reference::tfhe::{self, DeviceKey, HostKey, Lookup, Sum, Tfhe};
-use lockstep_reference::{Fault, Result, Rows};
+use lockstep_reference::tfhe::HostKey;
+use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
 use ocl::core::ArgVal;
+use parking_lot::Mutex;
 
 use crate::bootstrap::{self, Batch};
+use crate::buffers::Buffer;
 use crate::programs::Program;
-use crate::queue::Buffer;
-use crate::{OpenCl, keyswitch};
+use crate::queue::Queue;
+use crate::{OpenCl, hopper, keyswitch};
 
-struct Key {
-    keyswitch: Buffer,
-    bootstrap: Buffer,
+/// One of the two keys in a server key. Tensor cores want it in another order than portable kernels do.
+#[derive(Default)]
+struct Part {
+    buffer: Option<Arc<Buffer>>,
+    in_fragments: bool,
+    /// The host's key is kept while the order is a vendor's, so that the device can step down.
+    host: Option<Arc<HostKey>>,
+}
+
+impl Part {
+    fn new(host: &Arc<HostKey>) -> Mutex<Self> {
+        Mutex::new(Self { host: Some(host.clone()), ..Self::default() })
+    }
+
+    /// The key in this order. It is uploaded if the device has it in the other, or not at all.
+    fn ordered(
+        &mut self,
+        queue: &mut Queue,
+        in_fragments: bool,
+        upload: impl FnOnce(&mut Queue, &HostKey) -> Result<Buffer>,
+    ) -> Result<Arc<Buffer>> {
+        if let Some(buffer) = &self.buffer {
+            queue.own(buffer)?;
+            if self.in_fragments == in_fragments {
+                return Ok(buffer.clone());
+            }
+        }
+        self.buffer = None;
+        let buffer = Arc::new(upload(queue, self.host.as_ref().ok_or_else(lockstep_reference::foreign)?)?);
+        queue.finish()?;
+        *self = Self {
+            buffer: Some(buffer.clone()),
+            in_fragments,
+            host: self.host.take().filter(|_| in_fragments),
+        };
+        Ok(buffer)
+    }
+}
+
+pub(crate) struct Key {
+    keyswitch: Mutex<Part>,
+    bootstrap: Mutex<Part>,
 }
 
 impl OpenCl {
-    fn key<'a>(&self, key: &'a DeviceKey) -> Result<&'a Key> {
-        let key: &Key = key.storage()?;
-        self.queue().own(&key.keyswitch).map(|_| key)
+    pub(crate) fn load_key(&self, host: &Arc<HostKey>) -> Result<Key> {
+        let key = Key { keyswitch: Part::new(host), bootstrap: Part::new(host) };
+        let queue = &mut *self.queue()?;
+        key.keyswitch.lock().ordered(queue, queue.tuning.tensor_cores, keyswitch::upload)?;
+        self.bootstrap_key(queue, &key, hopper::runs(queue, host.shape().kind))?;
+        Ok(key)
+    }
+
+    fn bootstrap_key(&self, queue: &mut Queue, key: &Key, in_fragments: bool) -> Result<Arc<Buffer>> {
+        let upload =
+            |queue: &mut Queue, key: &HostKey| bootstrap::upload(queue, self.host()?, key, in_fragments);
+        key.bootstrap.lock().ordered(queue, in_fragments, upload)
     }
 }
 
-impl Tfhe for OpenCl {
-    fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey> {
-        let (host, queue) =
-            (self.host.get_or_init(Cpu::new).as_ref().map_err(Fault::clone)?, &mut *self.queue());
-        let loaded = Key {
-            keyswitch: keyswitch::upload(queue, key)?,
-            bootstrap: bootstrap::upload(queue, host, key)?,
-        };
-        queue.finish()?;
-        Ok(DeviceKey::new(key.shape(), loaded))
+impl Runs<kernels::Combine> for OpenCl {
+    fn execute(&self, call: &kernels::Combine, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let width = to.width() as u32;
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        let mut queue = self.queue()?;
+        let sums = queue.descriptors(&call.sums)?;
+        let arguments = [from.argument(), sums.argument(), to.argument(), ArgVal::scalar(&width)];
+        // SAFETY: the call's check has seen every row that is read or written.
+        unsafe { queue.launch((Program::Combine, "combine"), [call.sums.len(), 1], 256, &arguments) }
     }
+}
 
-    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()> {
-        tfhe::check_combine(from, sums, to)?;
-        let (width, from, to) = (from.width() as u32, self.buffer(from)?, self.buffer(to)?);
-        if sums.is_empty() {
-            return Ok(());
+impl Runs<kernels::Keyswitch> for OpenCl {
+    fn execute(&self, call: &kernels::Keyswitch, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        let queue = &mut *self.queue()?;
+        let part = &inputs.storage::<Key>()?.keyswitch;
+        let key = part.lock().ordered(queue, queue.tuning.tensor_cores, keyswitch::upload)?;
+        // SAFETY: the call's check has seen the buffers' sizes, and the key was made for its shape.
+        unsafe { keyswitch::launch(queue, inputs.key()?, &key, from, call.count, to) }
+    }
+}
+
+impl Runs<kernels::Bootstrap> for OpenCl {
+    fn execute(&self, call: &kernels::Bootstrap, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let shape = inputs.key()?;
+        let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
+        let queue = &mut *self.queue()?;
+        if hopper::runs(queue, shape.kind) {
+            hopper::watch_for_stalls(queue)?;
         }
-        let mut queue = self.queue();
-        let descriptors = queue.descriptors(sums)?;
-        let arguments = [from.argument(), descriptors.argument(), to.argument(), ArgVal::scalar(&width)];
-        // SAFETY: `check_combine` has seen every row that is read or written.
-        unsafe { queue.launch((Program::Combine, "combine"), [sums.len(), 1], 256, &arguments) }
-    }
-
-    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
-        tfhe::check_keyswitch(key, from, count, to)?;
-        let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
-        if count == 0 {
-            return Ok(());
-        }
-        // SAFETY: `check_keyswitch` has seen the buffers' sizes, and `load_key` made the key for its shape.
-        unsafe { keyswitch::launch(&mut self.queue(), shape, &key.keyswitch, from, count, to) }
-    }
-
-    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()> {
-        tfhe::check_bootstrap(key, from, lookups, to)?;
-        let (shape, key, from, to) = (key.shape(), self.key(key)?, self.buffer(from)?, self.buffer(to)?);
-        let mut queue = self.queue();
-        let descriptors = queue.descriptors(lookups)?;
-        let batch = Batch { shape, key: &key.bootstrap, from, lookups: &descriptors, to };
-        // SAFETY: `check_bootstrap` has seen every row, and `load_key` made the key for its shape.
-        unsafe { batch.launch(&mut queue, lookups.len(), &self.options) }?;
+        let key = &self.bootstrap_key(queue, inputs.storage()?, hopper::runs(queue, shape.kind))?;
+        let lookups = &queue.descriptors(&call.lookups)?;
+        let batch = Batch { shape, key, from, lookups, to };
+        // SAFETY: the call's check has seen every row, and the key was made for its shape.
+        unsafe { batch.launch(queue, call.lookups.len(), &self.options) }?;
         queue.flush()
-    }
-
-    fn lanes(&self) -> usize {
-        self.device.units
     }
 }

@@ -3,6 +3,9 @@
 #[path = "../../tests/suite/fuzzed/mod.rs"]
 pub mod fuzzed;
 
+#[path = "../../tests/suite/samples.rs"]
+pub mod samples;
+
 #[path = "../../tests/suite/oracle"]
 pub mod oracle {
     pub mod format;

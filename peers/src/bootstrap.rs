@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use lockstep_fhe::tfhe::{ClientKey, Params};
 use lockstep_fhe::unstable::{decrypt, encrypt, host_key};
-use lockstep_reference::Memory;
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::tfhe::{LARGE, Lookup, Tfhe, narrow};
+use lockstep_reference::kernels::{Bootstrap, Keyswitch};
+use lockstep_reference::tfhe::{LARGE, Lookup, narrow};
+use lockstep_reference::{Backend, Kernel, Source};
 use rayon::prelude::*;
 use tfhe::shortint::parameters::PARAM_MESSAGE_2_CARRY_2_KS32_PBS_TUNIFORM_2M128;
 
@@ -19,8 +20,9 @@ fn function(x: u64) -> u64 {
 /// Zero threads means all of them.
 pub fn compare(batch: usize, threads: usize, rounds: u64) -> Result<[Duration; 2]> {
     let (client, cpu) = (ClientKey::generate(&Params::CLASSIC), Cpu::with(Level::detect()?, threads)?);
-    let (key, digit) = (cpu.load_key(&host_key(&client.server_key())?)?, "u2".parse()?);
-    let (mut large, mut small) = (cpu.alloc(batch, LARGE)?, cpu.alloc(batch, key.shape().small())?);
+    let (host, digit) = (host_key(&client.server_key())?, "u2".parse()?);
+    let (mut large, mut small) = (cpu.alloc(batch, LARGE)?, cpu.alloc(batch, host.shape().small())?);
+    let key = cpu.load(&Source::Key(host))?;
     let table = std::array::from_fn(|x| (function(x as u64) as u32) << 27);
     let lookups: Vec<_> = (0..batch as u32).map(|row| Lookup { table, offset: 0, row }).collect();
 
@@ -36,8 +38,8 @@ pub fn compare(batch: usize, threads: usize, rounds: u64) -> Result<[Duration; 2
             blocks.iter().flat_map(|block| &block.words).map(|&word| narrow(word)).collect();
         cpu.write(&mut large, 0, &words)?;
         let (done, ours) = timed(|| {
-            cpu.keyswitch(&key, &large, batch, &mut small)?;
-            cpu.bootstrap(&key, &small, &lookups, &mut large)
+            Keyswitch { count: batch }.run(&cpu, Some(&key), [&large], &mut small)?;
+            Bootstrap { lookups: lookups.clone() }.run(&cpu, Some(&key), [&small], &mut large)
         });
         done.and_then(|()| cpu.read(&large, 0, &mut words))?;
         for ((block, words), &message) in blocks.iter_mut().zip(words.chunks(LARGE)).zip(&messages) {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use lockstep_fhe::f128::F128;
-use lockstep_reference::Memory;
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::fourier::{Format, Fourier, SPECTRUM_WORDS};
+use lockstep_reference::fourier::{Format, SPECTRUM_WORDS};
+use lockstep_reference::kernels::{Forward, Inverse};
+use lockstep_reference::{Backend, Kernel};
 use tfhe_fft::fft128::Plan;
 
 use crate::{Result, ensure, medians, timed};
@@ -26,8 +27,8 @@ pub fn compare() -> Result<[Duration; 2]> {
         let mut back = reals.clone();
         cpu.write(&mut polynomials, 0, bytemuck::cast_slice(&reals))?;
         let (done, ours) = timed(|| {
-            cpu.forward(Format::Real, &polynomials, &mut spectra)?;
-            cpu.inverse(Format::Real, &spectra, &mut polynomials)
+            Forward(Format::Real).run(&cpu, None, [&polynomials], &mut spectra)?;
+            Inverse(Format::Real).run(&cpu, None, [&spectra], &mut polynomials)
         });
         done.and_then(|()| cpu.read(&polynomials, 0, bytemuck::cast_slice_mut(&mut back)))?;
         ensure(reals.iter().zip(back).all(|(&a, b)| close(a, b)), "Lockstep")?;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use lockstep_fhe::ckks::Params;
-use lockstep_reference::Memory;
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::rns::{Rns, Transform};
+use lockstep_reference::kernels::Ntt;
+use lockstep_reference::rns::{NttJob, RingSpec};
+use lockstep_reference::{Backend, Kernel, Source};
 use tfhe_ntt::prime64::Plan;
 
 use crate::{Result, ensure, medians, timed};
@@ -15,14 +16,14 @@ const SIZE: usize = 1 << 15;
 pub fn compare() -> Result<[Duration; 2]> {
     let (q, cpu) = (Params::from_bits(SIZE, &[50], &[50], 40)?.primes()[0], Cpu::with(Level::detect()?, 1)?);
     let (ring, plan) =
-        (cpu.load_ring(SIZE, &[q])?, Plan::try_new(SIZE, q).ok_or("tfhe-ntt refused the prime")?);
-    let (mut limb, job) = (cpu.alloc(1, 2 * SIZE)?, [Transform { from: 0, from_prime: 0, to: 0, prime: 0 }]);
+        (cpu.load(&Source::Ring(RingSpec::new(SIZE, &[q])?))?, Plan::try_new(SIZE, q).ok_or("tfhe-ntt refused the prime")?);
+    let (mut limb, job) = (cpu.alloc(1, 2 * SIZE)?, [NttJob { from: 0, from_prime: 0, to: 0, prime: 0 }]);
     medians(1001, |seed| {
         let residues: Vec<u64> = (0..SIZE as u64).map(|i| seed.wrapping_add(i).wrapping_pow(5) % q).collect();
         let mut words = residues.clone();
         cpu.write(&mut limb, 0, bytemuck::cast_slice(&words))?;
         let (done, ours) = timed(|| {
-            [false, true].into_iter().try_for_each(|inverse| cpu.ntt(&ring, inverse, None, &job, &mut limb))
+            [false, true].into_iter().try_for_each(|inverse| Ntt { inverse, jobs: job.into() }.run(&cpu, Some(&ring), [None], &mut limb))
         });
         done.and_then(|()| cpu.read(&limb, 0, bytemuck::cast_slice_mut(&mut words)))?;
         ensure(words == residues, "Lockstep")?;

@@ -4,25 +4,21 @@ use std::any::Any;
 use std::ops::Range;
 
 use crate::fault::require;
-use crate::fourier::Fourier;
-use crate::rns::Rns;
-use crate::squash::Squash;
-use crate::tfhe::Tfhe;
-use crate::{Fault, Result};
+use crate::{Call, Fault, Inputs, Result, RunsAll, Source, Tables};
 
-/// A device: its memory, and one trait for each family of kernels.
+/// A device: it holds buffers and tables, and runs calls on them.
 ///
 /// Calls take effect in order. A backend may queue them, so a fault can surface at a later call;
-/// [`Memory::read`] and [`Memory::finish`] wait for everything before them.
-pub trait Backend: Memory + Tfhe + Fourier + Squash + Rns + Send + Sync {
+/// [`read`](Self::read) and [`finish`](Self::finish) wait for everything before them.
+pub trait Backend: Send + Sync {
     /// The device's name, as its driver gives it.
     fn name(&self) -> String;
-    /// Copies all of `from` to the first rows of `to`.
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()>;
-}
-
-/// Buffers on a device.
-pub trait Memory {
+    /// How many bootstraps run side by side. Batches should be multiples of this.
+    fn lanes(&self) -> usize;
+    /// Puts a key or a ring's tables on the device.
+    fn load(&self, source: &Source) -> Result<Tables>;
+    /// Makes a call. If its arguments are wrong, nothing is changed.
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()>;
     /// Makes room for `rows` rows of `width` words. Their contents are unspecified.
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows>;
     /// Overwrites whole rows, from row `first` on.
@@ -47,6 +43,48 @@ pub trait Memory {
         Err(Fault::Device(
             "a value was lost in an earlier fault of its device; compute it again from its inputs".into(),
         ))
+    }
+}
+
+/// A device whose calls go straight to its kernels. The device uses this to run the samples that it must get right
+/// before it runs anything else.
+pub struct OnTrial<'a, D>(pub &'a D);
+
+impl<D: Backend + RunsAll> Backend for OnTrial<'_, D> {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn lanes(&self) -> usize {
+        self.0.lanes()
+    }
+
+    fn load(&self, source: &Source) -> Result<Tables> {
+        self.0.load(source)
+    }
+
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        call.dispatch(self.0, inputs, to)
+    }
+
+    fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
+        self.0.alloc(rows, width)
+    }
+
+    fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()> {
+        self.0.write(to, first, words)
+    }
+
+    fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
+        self.0.read(from, first, words)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.0.finish()
+    }
+
+    fn faults(&self) -> u64 {
+        self.0.faults()
     }
 }
 
@@ -118,9 +156,10 @@ impl Rows {
 }
 
 /// Zeros on the host, for which a lack of memory is an error and not an abort.
-pub fn host_words(count: usize) -> Result<Vec<u32>> {
-    bytemuck::try_zeroed_vec(count)
-        .map_err(|()| Fault::OutOfMemory(format!("the host has no room for {} bytes", 4 * count)))
+pub fn host_words<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(count).map_err(|()| {
+        Fault::OutOfMemory(format!("the host has no room for {} bytes", count.saturating_mul(size_of::<T>())))
+    })
 }
 
 /// The fault of a buffer or key that another backend made.

@@ -1,10 +1,8 @@
-//! The double-double family of kernels, and the checks of their arguments that all backends share.
-//!
-//! A row is one polynomial or one spectrum. `docs/f128.md` defines what each kernel computes, to the bit.
+//! How the double-double kernels store polynomials and spectra.
 
+use crate::Result;
 use crate::f128::Complex;
 use crate::fault::require;
-use crate::{Result, Rows};
 
 /// The fewest coefficients in a polynomial.
 pub const MIN_SIZE: usize = 1 << 6;
@@ -15,20 +13,6 @@ pub const SPECTRUM_WORDS: usize = 4;
 /// A spectrum is stored in runs of this many points: the high real parts, the low real parts, the high
 /// imaginary parts, and the low imaginary parts.
 pub const RUN: usize = 8;
-
-/// Batched negacyclic transforms in double-double arithmetic. Each call takes all the rows of its buffers.
-pub trait Fourier {
-    /// Transforms polynomials.
-    fn forward(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()>;
-    /// Transforms spectra back, and rounds them to the format.
-    fn inverse(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()>;
-    /// Multiplies spectra point by point. With `accumulate`, the products are added to `to`.
-    fn multiply(&self, a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> Result<()>;
-    /// Shows the device's arithmetic, for tests. Each point of `from` is taken as two real operands, and row `i`
-    /// gets the two results of case `i % 4`: the exact sum and difference of the high parts; the accurate sum and
-    /// difference; the quick sum and difference; the exact product of the high parts and the product.
-    fn probe(&self, from: &Rows, to: &mut Rows) -> Result<()>;
-}
 
 /// How a polynomial's coefficients are stored and read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,14 +38,15 @@ pub enum Width {
 
 impl Format {
     /// Every format.
-    pub const ALL: [Self; 7] = {
-        use Width::{U32, U64, U128};
-        let (i, t) = (
-            [Self::Integer(U32), Self::Integer(U64), Self::Integer(U128)],
-            [Self::Torus(U32), Self::Torus(U64), Self::Torus(U128)],
-        );
-        [i[0], i[1], i[2], t[0], t[1], t[2], Self::Real]
-    };
+    pub const ALL: [Self; 7] = [
+        Self::Integer(Width::U32),
+        Self::Integer(Width::U64),
+        Self::Integer(Width::U128),
+        Self::Torus(Width::U32),
+        Self::Torus(Width::U64),
+        Self::Torus(Width::U128),
+        Self::Real,
+    ];
 
     /// Words in a coefficient.
     pub const fn words(self) -> usize {
@@ -84,21 +69,6 @@ pub fn check_size(size: usize) -> Result<usize> {
         "a polynomial of {size} coefficients is not supported; use a power of two from {MIN_SIZE} to {MAX_SIZE}"
     );
     Ok(size)
-}
-
-/// Checks that polynomials and spectra are as many and of one size, and gives that size.
-pub fn check_transform(format: Format, polynomials: &Rows, spectra: &Rows) -> Result<usize> {
-    let size = check_size(spectra.width() / SPECTRUM_WORDS)?;
-    spectra.holds(0, size * SPECTRUM_WORDS)?;
-    polynomials.holds(0, size * format.words())?;
-    let (first, second) = (polynomials.rows(), spectra.rows());
-    require!(first == second, "the batches have unequal lengths: {first} and {second} polynomials");
-    Ok(size)
-}
-
-/// Checks that buffers are as many spectra of one size.
-pub fn check_spectra(first: &Rows, others: &[&Rows]) -> Result<()> {
-    others.iter().try_for_each(|other| check_transform(Format::Real, first, other).map(drop))
 }
 
 /// Takes points from their order to a spectrum's runs, or back if `to_runs` is false.

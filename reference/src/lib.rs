@@ -5,14 +5,24 @@
 //! double-double numbers and `Word`, which that crate re-exports.
 
 mod backend;
+mod call;
 pub mod cpu;
 pub mod f128;
 mod fault;
+pub mod fork;
 pub mod fourier;
+mod host_call;
+pub mod kernels;
 pub mod rns;
+pub mod samples;
 pub mod squash;
+mod tables;
 pub mod tfhe;
 pub mod twiddles;
 
-pub use backend::{Backend, Memory, Rows, foreign, host_words};
+pub use backend::{Backend, OnTrial, Rows, foreign, host_words};
+pub use call::{About, Inputs, Kernel, Runs};
 pub use fault::{Fault, Result};
+pub use host_call::{Footprint, HostCall, HostRows};
+pub use kernels::{Call, RunsAll};
+pub use tables::{Layout, Source, Tables};

@@ -1,10 +1,8 @@
-//! The 128-bit bootstrap, which squashes a block's noise. `docs/f128.md` defines it, to the bit.
+//! The sizes and the key of the 128-bit bootstrap, which squashes a block's noise.
 
-use std::sync::Arc;
-
+use crate::Result;
 use crate::fault::require;
-use crate::tfhe::{Decomposition, DeviceKey, Kind, N, Shape};
-use crate::{Result, Rows};
+use crate::tfhe::{Decomposition, Kind, N, Shape};
 
 /// Polynomials in a GLWE ciphertext: two masks and a body.
 pub const PARTS: usize = 3;
@@ -16,14 +14,6 @@ pub const SQUASHED: usize = 4 * (DIMENSION + 1);
 pub const LOG_DELTA: u32 = 123;
 /// The bits that the digits of both sets drop.
 pub const DROPPED: u32 = 56;
-
-/// The 128-bit bootstrap.
-pub trait Squash {
-    /// Puts a key on the device, in the form that its kernels want.
-    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey>;
-    /// Takes the first `count` rows of `from`, under the small key, to squashed ciphertexts of their messages.
-    fn squash(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()>;
-}
 
 /// The digits of the 128-bit bootstrap.
 pub const fn decomposition(kind: Kind) -> Decomposition {
@@ -67,10 +57,4 @@ impl SquashKey {
     pub fn words(&self) -> &[u128] {
         &self.words
     }
-}
-
-/// Checks the arguments of [`Squash::squash`].
-pub fn check_squash(key: &DeviceKey, from: &Rows, count: usize, to: &Rows) -> Result<()> {
-    from.holds(count, key.shape().small())?;
-    to.holds(count, SQUASHED)
 }

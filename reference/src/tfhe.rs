@@ -1,15 +1,9 @@
-//! The TFHE family of kernels, and the checks of their arguments that all backends share.
-//!
-//! `docs/arithmetic.md` defines what each kernel computes, to the bit.
-
-use std::any::Any;
-use std::sync::Arc;
+//! The sizes, keys and job types of the TFHE kernels.
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::foreign;
+use crate::Result;
 use crate::fault::require;
-use crate::{Result, Rows};
 
 /// Coefficients in a polynomial, and bits in the large key.
 pub const N: usize = 2048;
@@ -25,20 +19,6 @@ pub const GROUP: usize = 4;
 pub const SUBSETS: usize = 1 << GROUP;
 /// The largest dimension of the small key.
 pub const MAX_DIMENSION: usize = 1023;
-
-/// Batched kernels on ciphertexts that stay on the device.
-pub trait Tfhe {
-    /// Puts a key on the device, in the form that its kernels want.
-    fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey>;
-    /// Sets row `i` of `to` to `sums[i]`, taken over the rows of `from`.
-    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()>;
-    /// Switches the first `count` rows from the large key to the small one.
-    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()>;
-    /// Takes row `i` of `from`, under the small key, through `lookups[i]`.
-    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()>;
-    /// How many bootstraps run side by side: batches should be multiples of this.
-    fn lanes(&self) -> usize;
-}
 
 /// How a blind rotation walks over the small key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -170,29 +150,6 @@ pub const fn narrow(torus: u64) -> u32 {
     (torus.wrapping_add(1 << 31) >> 32) as u32
 }
 
-/// A server key on a device.
-pub struct DeviceKey {
-    shape: Shape,
-    storage: Box<dyn Any + Send + Sync>,
-}
-
-impl DeviceKey {
-    /// Wraps a backend's own form of a key.
-    pub fn new(shape: Shape, storage: impl Any + Send + Sync) -> Self {
-        Self { shape, storage: Box::new(storage) }
-    }
-
-    /// The key's sizes.
-    pub fn shape(&self) -> Shape {
-        self.shape
-    }
-
-    /// The storage, for the backend that made it.
-    pub fn storage<T: Any>(&self) -> Result<&T> {
-        self.storage.downcast_ref().ok_or_else(foreign)
-    }
-}
-
 /// A linear combination of ciphertexts. A term of weight zero is unused, and its row is not read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -215,28 +172,4 @@ pub struct Lookup {
     pub offset: u32,
     /// The result's row.
     pub row: u32,
-}
-
-/// Checks the arguments of [`Tfhe::combine`].
-pub fn check_combine(from: &Rows, sums: &[Sum], to: &Rows) -> Result<()> {
-    to.holds(sums.len(), from.width())?;
-    for (&row, &weight) in sums.iter().flat_map(|sum| sum.rows.iter().zip(&sum.weights)) {
-        require!(weight == 0 || (row as usize) < from.rows(), "a sum reads row {row} of {}", from.rows());
-    }
-    Ok(())
-}
-
-/// Checks the arguments of [`Tfhe::keyswitch`].
-pub fn check_keyswitch(key: &DeviceKey, from: &Rows, count: usize, to: &Rows) -> Result<()> {
-    from.holds(count, LARGE)?;
-    to.holds(count, key.shape.small())
-}
-
-/// Checks the arguments of [`Tfhe::bootstrap`].
-pub fn check_bootstrap(key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &Rows) -> Result<()> {
-    from.holds(lookups.len(), key.shape.small())?;
-    let mut rows: Vec<u32> = lookups.iter().map(|lookup| lookup.row).collect();
-    rows.sort_unstable();
-    require!(rows.windows(2).all(|pair| pair[0] != pair[1]), "two bootstraps write the same row");
-    to.holds(rows.last().map_or(0, |&row| row as usize + 1), LARGE)
 }

@@ -8,7 +8,7 @@ use lockstep_reference::rns::Modulus;
 use super::Params;
 use crate::fallible::Words;
 use crate::format::{Family, malformed};
-use crate::ring::{Basis, Poly, Term, minus_one, scaled_plaintext};
+use crate::ring::{Automorphism, Basis, Poly, Term, minus_one, scaled_plaintext};
 use crate::rlwe;
 use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;
@@ -156,7 +156,7 @@ impl sealed::Scheme for Params {
             (&server.ring, &server.params.chain, a.basis.len(), server.params.plain().q);
         let spare: Basis =
             (chain.limbs + chain.special..chain.moduli.len() - 1).map(|prime| prime as u32).collect();
-        let extend = |x: &Poly| ring.spread(&ring.coefficients(x, 0..2, 0)?, 0..2, limbs, &spare);
+        let extend = |x: &Poly| ring.mod_up(&ring.coefficients(x, 0..2, 0)?, 0..2, limbs, &spare);
         let (mut low, mut high) = (ring.tensor(a, b, None)?, ring.tensor(&extend(a)?, &extend(b)?, None)?);
         ring.transform(&mut low, true)?;
         ring.transform(&mut high, true)?;
@@ -164,8 +164,7 @@ impl sealed::Scheme for Params {
         let (remainder, ratio) = (ring.convert(&low, &spare, t, &primes)?, |m: &Modulus| {
             m.mul(t, m.inverse(m.product(primes.iter().copied())))
         });
-        let scaled =
-            ring.combine(spare.len(), &[Term(&high, &ratio), Term(&remainder, &minus_one)], None, 1)?;
+        let scaled = ring.combine(spare.len(), &[Term(&high, &ratio), Term(&remainder, &minus_one)])?;
         let mut product = ring.convert(&scaled, &a.basis, 1, &[])?;
         let digits = server.digits(&product, 2)?;
         ring.transform(&mut product, false)?;
@@ -177,7 +176,7 @@ impl sealed::Scheme for Params {
     }
 
     fn lower(server: &Server<Self>, a: &Poly, limbs: usize) -> Result<Poly> {
-        server.ring.divide(a, limbs, 1)
+        server.ring.mod_down(a, limbs, Automorphism::IDENTITY)
     }
 }
 

@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 use super::Params;
 use super::params::GUARD_BITS;
 use crate::format::{Family, malformed};
-use crate::ring::{Poly, Term};
+use crate::ring::{Automorphism, Poly, Term};
 use crate::rlwe::chain::{Chain, Layout};
 use crate::rlwe::operators::scalars;
 use crate::rlwe::sealed::{self, Purpose};
@@ -130,17 +130,14 @@ impl sealed::Scheme for Params {
 
     fn rescale(server: &Server<Self>, product: Poly) -> Result<Poly> {
         server.params.check_depth(product.basis.len())?;
-        server.ring.divide(&product, product.basis.len() - 1, 1)
+        server.ring.mod_down(&product, product.basis.len() - 1, Automorphism::IDENTITY)
     }
 
     /// Drops all but one of the extra limbs, and uses that one to change the scale.
     fn lower(server: &Server<Self>, a: &Poly, limbs: usize) -> Result<Poly> {
         let Params { chain, scales, .. } = &server.params;
         let factor = (scales[limbs - 1] / scales[a.basis.len() - 1] * chain.moduli[limbs].q as f64).round();
-        Self::rescale(
-            server,
-            server.ring.combine(limbs + 1, &[Term(a, &|m| m.reduce_double(factor))], None, 1)?,
-        )
+        Self::rescale(server, server.ring.combine(limbs + 1, &[Term(a, &|m| m.reduce_double(factor))])?)
     }
 }
 

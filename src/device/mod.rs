@@ -1,8 +1,12 @@
-//! The choice of a device at run time.
+//! The choice of a device at run time, and the devices that are built from others.
 
+mod checked;
+mod fallback;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod pending;
+mod selftest;
+mod several;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,9 +14,12 @@ use std::sync::Arc;
 use lockstep_reference::Backend;
 use lockstep_reference::cpu::{Cpu, Level};
 
+pub use checked::Checked;
+pub use fallback::Fallback;
 pub(crate) use pending::Pending;
+pub use selftest::{Check, Coverage};
+pub use several::Several;
 
-use crate::layers::{Checked, Layer, Several};
 use crate::{Error, Result};
 
 /// The environment variable that names the device for [`Device::auto`].
@@ -21,6 +28,11 @@ const CHOICE: &str = "LOCKSTEP_DEVICE";
 const CHECKED_RATE: f64 = 0.001;
 
 /// Where an evaluator computes. Every device gives the same bytes. Clones share the device.
+///
+/// A device tests each of its kernels against a known answer before it first computes with it.
+///
+/// The CPU keeps working in a forked child. OpenCL does not: if the parent had started it, an OpenCL device gives an error
+/// in the child, and [`Device::auto`] uses the CPU.
 ///
 /// ```
 /// let device = lockstep_fhe::Device::open("cpu")?;
@@ -117,7 +129,7 @@ impl Device {
             return Ok(devices.remove(0));
         }
         let name = format!("opencl:{}", numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
-        let backend = Several::new(devices.into_iter().map(|device| device.backend).collect()).into_backend();
+        let backend = Arc::new(Several::new(devices.into_iter().map(|device| device.backend).collect()));
         Ok(Self { backend, kind: Kind::Joined(name) })
     }
 
@@ -127,7 +139,7 @@ impl Device {
             .map_or(Ok((name, CHECKED_RATE)), |(name, rate)| parse_rate(rate).map(|rate| (name, rate)))?;
         let inner = Self::named(name, auto)?;
         let kind = Kind::Joined(format!("checked:{}", inner.name().split(' ').next().unwrap_or_default()));
-        Ok(Self { backend: Checked::new(inner.backend, rate)?.into_backend(), kind })
+        Ok(Self { backend: Arc::new(Checked::new(inner.backend, rate)?), kind })
     }
 
     /// The device's name as its driver gives it, after the name that opens it.
@@ -139,8 +151,32 @@ impl Device {
         }
     }
 
+    /// The CPU and every OpenCL device. If there is no OpenCL device, one unusable entry says why.
+    pub fn list() -> Result<Vec<DeviceListing>> {
+        let cpu = DeviceListing {
+            name: "cpu".into(),
+            device: Cpu::new()?.name(),
+            details: "the reference backend".into(),
+            unusable: None,
+        };
+        let others = opencl::list().unwrap_or_else(|error| {
+            vec![DeviceListing {
+                name: "opencl".into(),
+                device: "opencl".into(),
+                details: "no device".into(),
+                unusable: Some(error.to_string()),
+            }]
+        });
+        Ok([cpu].into_iter().chain(others).collect())
+    }
+
+    /// Waits until the device has done all that it has been given. Results never need this, but timings do.
+    pub fn wait(&self) -> Result<()> {
+        Ok(self.backend.finish()?)
+    }
+
     /// The device with each of its kernel variants forced in turn, and their names.
-    pub(crate) fn variants(&self) -> Result<Vec<(String, Arc<dyn Backend>)>> {
+    fn variants(&self) -> Result<Vec<(String, Arc<dyn Backend>)>> {
         match self.kind {
             Kind::OpenCl(number) => opencl::variants(number),
             Kind::Joined(_) => Ok(Vec::new()),
@@ -181,9 +217,10 @@ pub fn device_on(backend: Arc<dyn Backend>) -> Device {
     Device { backend, kind: Kind::Cpu }
 }
 
-/// A line of the list of devices.
+/// One of the devices of [`Device::list`].
 #[derive(Clone, Debug)]
-pub struct Listing {
+#[non_exhaustive]
+pub struct DeviceListing {
     /// The name that opens it.
     pub name: String,
     /// What [`Device::name`] gives for it.
@@ -194,21 +231,10 @@ pub struct Listing {
     pub unusable: Option<String>,
 }
 
-/// The CPU and every OpenCL device. If there is none of those, one line says why.
-pub fn list_devices() -> Result<Vec<Listing>> {
-    let (name, details) = ("cpu".into(), "the reference backend".into());
-    let cpu = Listing { name, device: Cpu::new()?.name(), details, unusable: None };
-    let others = opencl::list().unwrap_or_else(|error| {
-        let (name, unusable) = (String::from("opencl"), Some(error.to_string()));
-        vec![Listing { device: name.clone(), name, details: "no device".into(), unusable }]
-    });
-    Ok([cpu].into_iter().chain(others).collect())
-}
-
 /// In a build without OpenCL, whatever asks for it gets an error.
 #[cfg(not(feature = "opencl"))]
 mod opencl {
-    use super::{Arc, Backend, Device, Error, Listing, Result};
+    use super::{Arc, Backend, Device, DeviceListing, Error, Result};
 
     fn absent<T>() -> Result<T> {
         Err(Error::Device("this build of Lockstep has no OpenCL; turn on its `opencl` feature".into()))
@@ -226,7 +252,7 @@ mod opencl {
         absent()
     }
 
-    pub fn list() -> Result<Vec<Listing>> {
+    pub fn list() -> Result<Vec<DeviceListing>> {
         absent()
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use lockstep_reference::Kernel;
 use lockstep_reference::fourier::{Format, Width, check_size};
+use lockstep_reference::kernels::{Forward, Inverse, Multiply};
 
 use super::{Batch, Complex, Element, F128, Word};
 use crate::device::{Pending, backend};
@@ -77,7 +79,7 @@ impl Fft {
     pub fn multiply(&self, a: &Batch<Complex>, b: &Batch<Complex>) -> Result<Batch<Complex>> {
         self.check(a).and(self.check(b))?;
         let mut product = Batch::alloc(&a.backend, self.size, a.len(), &[&a.pending, &b.pending])?;
-        a.backend.multiply(&a.rows, &b.rows, false, &mut product.rows)?;
+        Multiply { accumulate: false }.run(&*a.backend, None, [&a.rows, &b.rows], &mut product.rows)?;
         Ok(product)
     }
 
@@ -90,7 +92,7 @@ impl Fft {
     ) -> Result<()> {
         self.check(a).and(self.check(b)).and(self.check(sum))?;
         sum.pending = Pending::after(&*a.backend, [&a.pending, &b.pending, &sum.pending]);
-        Ok(a.backend.multiply(&a.rows, &b.rows, true, &mut sum.rows)?)
+        Ok(Multiply { accumulate: true }.run(&*a.backend, None, [&a.rows, &b.rows], &mut sum.rows)?)
     }
 
     /// Each torus polynomial times its polynomial of signed integers, modulo X^N + 1, from host to host.
@@ -127,14 +129,14 @@ impl Fft {
         self.check(polynomials)?;
         let mut spectra =
             Batch::alloc(&polynomials.backend, self.size, polynomials.len(), &[&polynomials.pending])?;
-        polynomials.backend.forward(format, &polynomials.rows, &mut spectra.rows)?;
+        Forward(format).run(&*polynomials.backend, None, [&polynomials.rows], &mut spectra.rows)?;
         Ok(spectra)
     }
 
     fn to_polynomials<T: Element>(&self, format: Format, spectra: &Batch<Complex>) -> Result<Batch<T>> {
         self.check(spectra)?;
         let mut polynomials = Batch::alloc(&spectra.backend, self.size, spectra.len(), &[&spectra.pending])?;
-        spectra.backend.inverse(format, &spectra.rows, &mut polynomials.rows)?;
+        Inverse(format).run(&*spectra.backend, None, [&spectra.rows], &mut polynomials.rows)?;
         Ok(polynomials)
     }
 }

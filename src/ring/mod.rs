@@ -1,13 +1,17 @@
-//! Polynomials in residue form on a device, and the steps that BFV and CKKS are made of.
+//! RNS polynomials on a device, and the steps that BFV and CKKS are made of: transforms, linear combinations, tensor
+//! products, and the ModUp, gadget product and ModDown of hybrid key switching (Han and Ki, "Better bootstrapping for
+//! approximate homomorphic encryption").
 
 mod pool;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use lockstep_reference::Backend;
-use lockstep_reference::rns::{Conversion, DeviceRing, Dot, Factor, Linear, Modulus, Transform};
+use lockstep_reference::kernels::{Convert, Dot, Linear, Ntt};
+use lockstep_reference::rns::{Conversion, DotJob, Factor, LinearJob, Modulus, NttJob, RingSpec};
+use lockstep_reference::{Backend, Kernel, Rows, Source, Tables};
+use parking_lot::Mutex;
 
 pub use pool::Poly;
 use pool::Pool;
@@ -18,13 +22,30 @@ use crate::{Device, Result};
 /// The primes of a polynomial's limbs, as positions in its ring.
 pub(crate) type Basis = Vec<u32>;
 
-/// A conversion's sources and targets, and the words whose product is its inner factor, and whose inverse its outer.
-type ConversionKey = (Basis, Basis, u64, Vec<u64>);
+/// What determines a basis conversion of x: it gives `[multiplier * x] / divisors`.
+#[derive(PartialEq, Eq, Hash)]
+struct ConversionKey {
+    from: Basis,
+    to: Basis,
+    multiplier: u64,
+    divisors: Vec<u64>,
+}
+
+/// The automorphism that takes X to X^`galois`.
+#[derive(Clone, Copy)]
+pub(crate) struct Automorphism {
+    pub galois: u32,
+}
+
+impl Automorphism {
+    pub const IDENTITY: Self = Self { galois: 1 };
+}
 
 /// A ring on a device. Its calls are queued.
-pub struct Ring {
+pub struct DeviceRing {
     backend: Arc<dyn Backend>,
-    tables: DeviceRing,
+    spec: RingSpec,
+    tables: Tables,
     pool: Arc<Pool>,
     conversions: Mutex<HashMap<ConversionKey, Arc<Conversion>>>,
 }
@@ -40,7 +61,10 @@ pub(crate) fn minus_one(m: &Modulus) -> u64 {
     m.q - 1
 }
 
-/// round(Q·m/t) in each limb, for coefficients m. That is (Q·m − r)/t for the r nearest to zero, and so −r/t.
+/// BFV's encoding: round(Q·m/t) for each coefficient m, in each limb.
+///
+/// This equals (Q·m − r)/t, where r is the residue of Q·m modulo t that is nearest to zero. Q vanishes modulo each limb's
+/// prime, which leaves −r/t.
 pub(crate) fn scaled_plaintext(moduli: &[Modulus], t: &Modulus, coefficients: &[u64]) -> Vec<u64> {
     let whole = t.factor(t.product(moduli.iter().map(|m| m.q)));
     let limb = |&m: &Modulus| {
@@ -55,12 +79,14 @@ fn limbs(parts: usize, basis: &[u32]) -> impl Iterator<Item = (usize, usize, u32
     (0..parts).flat_map(move |part| basis.iter().enumerate().map(move |(limb, &prime)| (part, limb, prime)))
 }
 
-impl Ring {
+impl DeviceRing {
     /// Puts the tables of some primes on a device.
     pub fn new(device: &Device, size: usize, primes: &[u64]) -> Result<Self> {
         let backend = crate::device::backend(device).clone();
+        let spec = RingSpec::new(size, primes)?;
         Ok(Self {
-            tables: backend.load_ring(size, primes)?,
+            tables: backend.load(&Source::Ring(spec.clone()))?,
+            spec,
             pool: Pool::new(backend.clone()),
             backend,
             conversions: Mutex::default(),
@@ -68,7 +94,7 @@ impl Ring {
     }
 
     pub fn modulus(&self, prime: u32) -> &Modulus {
-        &self.tables.moduli()[prime as usize]
+        &self.spec.moduli()[prime as usize]
     }
 
     /// The primes of a basis.
@@ -77,14 +103,24 @@ impl Ring {
     }
 
     fn alloc(&self, basis: &[u32], parts: usize, inputs: &[&Poly]) -> Result<Poly> {
-        self.pool.take(2 * self.tables.size(), basis, parts, inputs)
+        self.pool.take(self.spec.width(), basis, parts, inputs)
+    }
+
+    fn run<const SOURCES: usize>(
+        &self,
+        kernel: impl Kernel,
+        from: [Option<&Poly>; SOURCES],
+        to: &mut Poly,
+    ) -> Result<()> {
+        let from: [Option<&Rows>; SOURCES] = from.map(|source| source.map(|poly| &poly.rows));
+        Ok(kernel.run(&*self.backend, Some(&self.tables), from, &mut to.rows)?)
     }
 
     /// Takes canonical residues, by part and then limb, in pieces of whole limbs.
     pub fn upload(&self, basis: &[u32], pieces: &[&[u64]]) -> Result<Poly> {
-        let rows = |words: &&[u64]| words.len() / self.tables.size();
-        let (mut poly, mut row) =
-            (self.alloc(basis, pieces.iter().map(rows).sum::<usize>() / basis.len(), &[])?, 0);
+        let rows = |words: &&[u64]| words.len() / self.spec.size();
+        let mut poly = self.alloc(basis, pieces.iter().map(rows).sum::<usize>() / basis.len(), &[])?;
+        let mut row = 0;
         for words in pieces {
             self.backend.write(&mut poly.rows, row, cast_slice(words))?;
             row += rows(words);
@@ -106,10 +142,10 @@ impl Ring {
 
     /// The transform, or its inverse, in place.
     pub fn transform(&self, poly: &mut Poly, inverse: bool) -> Result<()> {
-        let job = |(to, (_, _, prime))| Transform { from: to, from_prime: prime, to, prime };
+        let job = |(to, (_, _, prime))| NttJob { from: to, from_prime: prime, to, prime };
         let jobs: Vec<_> = (0..).zip(limbs(poly.parts, &poly.basis)).map(job).collect();
         poly.pending = Pending::after(&*self.backend, [&poly.pending]);
-        Ok(self.backend.ntt(&self.tables, inverse, None, &jobs, &mut poly.rows)?)
+        self.run(Ntt { inverse, jobs }, [None], poly)
     }
 
     /// The coefficients of some parts of a transform, in its limbs from `first_limb` on.
@@ -120,25 +156,29 @@ impl Ring {
         first_limb: usize,
     ) -> Result<Poly> {
         let mut result = self.alloc(&poly.basis[first_limb..], parts.len(), &[poly])?;
-        let job = |(to, (part, limb, prime))| Transform {
+        let job = |(to, (part, limb, prime))| NttJob {
             from: poly.row(parts.start + part, first_limb + limb),
             from_prime: prime,
             to,
             prime,
         };
         let jobs: Vec<_> = (0..).zip(limbs(result.parts, &result.basis)).map(job).collect();
-        self.backend.ntt(&self.tables, true, Some(&poly.rows), &jobs, &mut result.rows)?;
+        self.run(Ntt { inverse: true, jobs }, [Some(poly)], &mut result)?;
         Ok(result)
     }
 
-    /// The sum of one or two terms, in the first `count` limbs and as many parts as the first term has. Part 0 gets a
-    /// constant too. Unless `galois` is 1, X becomes X to that power.
-    pub(crate) fn combine(
+    /// The sum of one or two terms, in the first `count` limbs. It has as many parts as the first term.
+    pub(crate) fn combine(&self, count: usize, terms: &[Term<'_>]) -> Result<Poly> {
+        self.linear(count, terms, None, Automorphism::IDENTITY)
+    }
+
+    /// The same, with a constant, given by its residues, added to part 0, and then under an automorphism.
+    pub(crate) fn linear(
         &self,
         count: usize,
         terms: &[Term<'_>],
         constant: Option<&[u64]>,
-        galois: u32,
+        automorphism: Automorphism,
     ) -> Result<Poly> {
         let mut result = self.alloc(
             &terms[0].0.basis[..count],
@@ -152,7 +192,7 @@ impl Ring {
             .collect();
         let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| {
             let term = |side: usize| terms.get(side).filter(|term| part < term.0.parts);
-            Linear {
+            LinearJob {
                 from: [0, 1].map(|side| term(side).map_or(0, |term| term.0.row(part, limb))),
                 factors: [0, 1].map(|side| term(side).map_or(Factor::default(), |_| factors[side][limb])),
                 constant: constant.filter(|_| part == 0).map_or(0, |constant| constant[limb]),
@@ -161,8 +201,8 @@ impl Ring {
             }
         };
         let jobs: Vec<_> = (0..).zip(limbs(result.parts, &result.basis)).map(job).collect();
-        let from = [terms.first(), terms.last()].map(|term| term.map(|term| &term.0.rows));
-        self.backend.linear(&self.tables, from, galois, &jobs, &mut result.rows)?;
+        let from = [terms.first(), terms.last()].map(|term| term.map(|term| term.0));
+        self.run(Linear { galois: automorphism.galois, jobs }, from, &mut result)?;
         Ok(result)
     }
 
@@ -176,26 +216,24 @@ impl Ring {
         let job = |(to, (part, _, prime)): (u32, (usize, usize, u32))| {
             let (m, term) = (self.modulus(prime), term.as_ref().filter(|term| part < term.0.parts));
             let factors = [own(m), term.map_or(0, |term| term.1(m))].map(|factor| m.factor(factor));
-            Linear { from: [to; 2], to, prime, factors, constant: 0 }
+            LinearJob { from: [to; 2], to, prime, factors, constant: 0 }
         };
         let jobs: Vec<_> = (0..).zip(limbs(poly.parts, &poly.basis)).map(job).collect();
         poly.pending =
             Pending::after(&*self.backend, term.iter().map(|term| &term.0.pending).chain([&poly.pending]));
-        Ok(self.backend.linear(
-            &self.tables,
-            [None, term.as_ref().map(|term| &term.0.rows)],
-            1,
-            &jobs,
-            &mut poly.rows,
-        )?)
+        self.run(
+            Linear { galois: Automorphism::IDENTITY.galois, jobs },
+            [None, term.map(|term| term.0)],
+            poly,
+        )
     }
 
-    /// The product of two transforms as polynomials in the secret, and the sum too if there is one.
+    /// The tensor product of two ciphertexts in transform form, added to `sum` if there is one.
     pub fn tensor(&self, a: &Poly, b: &Poly, sum: Option<&Poly>) -> Result<Poly> {
         let mut result = self.alloc(&a.basis, a.parts + b.parts - 1, &[a, b, sum.unwrap_or(a)])?;
         let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| {
             let first = part.saturating_sub(b.parts - 1);
-            Dot {
+            DotJob {
                 from: [a.row(first, limb), b.row(part - first, limb), to],
                 steps: [a.basis.len() as i32, -(b.basis.len() as i32)],
                 terms: (part.min(a.parts - 1) + 1 - first) as u32,
@@ -205,24 +243,19 @@ impl Ring {
             }
         };
         let jobs: Vec<_> = (0..).zip(limbs(result.parts, &result.basis)).map(job).collect();
-        self.backend.dot(
-            &self.tables,
-            [&a.rows, &b.rows, &sum.unwrap_or(a).rows],
-            &jobs,
-            &mut result.rows,
-        )?;
+        self.run(Dot { jobs }, [a, b, sum.unwrap_or(a)].map(Some), &mut result)?;
         Ok(result)
     }
 
-    /// Two parts: the digits' inner product with a key, whose parts come in pairs and whose primes include
-    /// theirs. The first `added` parts of `addend` join it, times the primes that the digits have and it lacks.
-    pub fn inner_product(&self, digits: &Poly, key: &Poly, addend: &Poly, added: usize) -> Result<Poly> {
-        let (mut result, special) = (
-            self.alloc(&digits.basis, 2, &[digits, key, addend])?,
-            self.primes(&digits.basis[addend.basis.len()..]),
-        );
+    /// The gadget product of hybrid key switching: for each of two parts, the sum of the digits times the key's polynomials.
+    ///
+    /// The key has a pair of parts for each digit, and at least the digits' primes. The first `added` parts of `addend` are
+    /// added too, multiplied by the special primes so that they survive the [`mod_down`](Self::mod_down) that follows.
+    pub fn gadget_product(&self, digits: &Poly, key: &Poly, addend: &Poly, added: usize) -> Result<Poly> {
+        let mut result = self.alloc(&digits.basis, 2, &[digits, key, addend])?;
+        let special = self.primes(&digits.basis[addend.basis.len()..]);
         let in_key = |prime: u32| key.basis.iter().position(|&own| own == prime).unwrap_or(0);
-        let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| Dot {
+        let job = |(to, (part, limb, prime)): (u32, (usize, usize, u32))| DotJob {
             from: [limb as u32, key.row(part, in_key(prime)), addend.row(part, limb)],
             steps: [digits.basis.len() as i32, 2 * key.basis.len() as i32],
             terms: digits.parts as u32,
@@ -231,69 +264,86 @@ impl Ring {
             prime,
         };
         let jobs: Vec<_> = (0..).zip(limbs(2, &result.basis)).map(job).collect();
-        self.backend.dot(&self.tables, [&digits.rows, &key.rows, &addend.rows], &jobs, &mut result.rows)?;
+        self.run(Dot { jobs }, [digits, key, addend].map(Some), &mut result)?;
         Ok(result)
     }
 
     fn conversion(&self, key: ConversionKey) -> Arc<Conversion> {
-        let mut known = self.conversions.lock().unwrap_or_else(PoisonError::into_inner);
-        let build = |(from, to, inner, divisors): &ConversionKey| {
+        let mut known = self.conversions.lock();
+        let build = |ConversionKey { from, to, multiplier, divisors }: &ConversionKey| {
             let outer = |m: &Modulus| m.inverse(m.product(divisors.iter().copied()));
-            Arc::new(Conversion::new(self.tables.moduli(), from, to, |_| *inner, outer))
+            Arc::new(Conversion::new(self.spec.moduli(), from, to, |_| *multiplier, outer))
         };
         known.entry(key).or_insert_with_key(build).clone()
     }
 
-    /// Coefficients x as coefficients in another basis: `inner * x`, taken nearest to zero, over the divisors.
-    pub fn convert(&self, poly: &Poly, basis: &[u32], inner: u64, divisors: &[u64]) -> Result<Poly> {
+    /// Basis conversion. Each coefficient x becomes the representative of `multiplier * x` that is nearest to zero, times the
+    /// inverse of the divisors in the new basis.
+    pub fn convert(&self, poly: &Poly, basis: &[u32], multiplier: u64, divisors: &[u64]) -> Result<Poly> {
         let mut result = self.alloc(basis, poly.parts, &[poly])?;
-        let how = self.conversion((poly.basis.clone(), basis.to_vec(), inner, divisors.to_vec()));
+        let how = self.conversion(ConversionKey {
+            from: poly.basis.clone(),
+            to: basis.to_vec(),
+            multiplier,
+            divisors: divisors.to_vec(),
+        });
         let jobs: Vec<_> = (0..poly.parts).map(|part| [poly.row(part, 0), result.row(part, 0)]).collect();
-        self.backend.convert(&self.tables, &how, &poly.rows, &jobs, &mut result.rows)?;
+        self.run(Convert { how, jobs }, [Some(poly)], &mut result)?;
         Ok(result)
     }
 
-    /// Cuts the limbs of some parts' coefficients into runs of `run`, and gives each run's value nearest to zero as a
-    /// transform in another basis.
-    pub fn spread(
+    /// ModUp. Decomposes some parts, given as coefficients, into digits of `digit_limbs` limbs each, and returns each digit's
+    /// representative nearest to zero as a transform in `basis`.
+    pub fn mod_up(
         &self,
         poly: &Poly,
         parts: std::ops::Range<usize>,
-        run: usize,
+        digit_limbs: usize,
         basis: &[u32],
     ) -> Result<Poly> {
-        let runs = poly.basis.len().div_ceil(run);
-        let mut result = self.alloc(basis, parts.len() * runs, &[poly])?;
-        let source = |part: usize| poly.row(parts.start + part / runs, part % runs * run);
-        if run == 1 {
-            let job = |(to, (part, _, prime))| Transform {
+        let digits = poly.basis.len().div_ceil(digit_limbs);
+        let mut result = self.alloc(basis, parts.len() * digits, &[poly])?;
+        let source = |part: usize| poly.row(parts.start + part / digits, part % digits * digit_limbs);
+        if digit_limbs == 1 {
+            let job = |(to, (part, _, prime))| NttJob {
                 from: source(part),
-                from_prime: poly.basis[part % runs],
+                from_prime: poly.basis[part % digits],
                 to,
                 prime,
             };
             let jobs: Vec<_> = (0..).zip(limbs(result.parts, basis)).map(job).collect();
-            self.backend.ntt(&self.tables, false, Some(&poly.rows), &jobs, &mut result.rows)?;
+            self.run(Ntt { inverse: false, jobs }, [Some(poly)], &mut result)?;
             return Ok(result);
         }
-        for (first, primes) in poly.basis.chunks(run).enumerate() {
-            let how = self.conversion((primes.to_vec(), basis.to_vec(), 1, Vec::new()));
-            let jobs: Vec<_> =
-                (first..result.parts).step_by(runs).map(|part| [source(part), result.row(part, 0)]).collect();
-            self.backend.convert(&self.tables, &how, &poly.rows, &jobs, &mut result.rows)?;
+        for (first, primes) in poly.basis.chunks(digit_limbs).enumerate() {
+            let how = self.conversion(ConversionKey {
+                from: primes.to_vec(),
+                to: basis.to_vec(),
+                multiplier: 1,
+                divisors: Vec::new(),
+            });
+            let jobs: Vec<_> = (first..result.parts)
+                .step_by(digits)
+                .map(|part| [source(part), result.row(part, 0)])
+                .collect();
+            self.run(Convert { how, jobs }, [Some(poly)], &mut result)?;
         }
         self.transform(&mut result, false)?;
         Ok(result)
     }
 
-    /// Divides a transform by the primes after its first `keep`, and rounds. Unless `galois` is 1, X then becomes X to
-    /// that power.
-    pub fn divide(&self, poly: &Poly, keep: usize, galois: u32) -> Result<Poly> {
+    /// ModDown. Divides a transform by the primes after its first `keep`, rounds, and applies an automorphism.
+    pub(crate) fn mod_down(&self, poly: &Poly, keep: usize, automorphism: Automorphism) -> Result<Poly> {
         let (kept, dropped) = poly.basis.split_at(keep);
         let remainder =
-            self.spread(&self.coefficients(poly, 0..poly.parts, keep)?, 0..poly.parts, dropped.len(), kept)?;
+            self.mod_up(&self.coefficients(poly, 0..poly.parts, keep)?, 0..poly.parts, dropped.len(), kept)?;
         let divisors = self.primes(dropped);
         let inverse = |m: &Modulus| m.inverse(m.product(divisors.iter().copied()));
-        self.combine(keep, &[Term(poly, &inverse), Term(&remainder, &|m| m.sub(0, inverse(m)))], None, galois)
+        self.linear(
+            keep,
+            &[Term(poly, &inverse), Term(&remainder, &|m| m.sub(0, inverse(m)))],
+            None,
+            automorphism,
+        )
     }
 }

@@ -1,8 +1,9 @@
 //! Device buffers for polynomials, which are reused: allocating one takes longer than most kernels.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use lockstep_reference::{Backend, Fault, Rows};
+use parking_lot::Mutex;
 
 use super::Basis;
 use crate::Result;
@@ -22,10 +23,6 @@ impl Pool {
         Arc::new(Self { backend, spare: Mutex::default() })
     }
 
-    fn spare(&self) -> MutexGuard<'_, Vec<Rows>> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Room for a value that is to be computed from `inputs`.
     pub fn take(
         self: &Arc<Self>,
@@ -34,7 +31,7 @@ impl Pool {
         parts: usize,
         inputs: &[&Poly],
     ) -> Result<Poly> {
-        let (backend, count, mut spare) = (&*self.backend, basis.len() * parts, self.spare());
+        let (backend, count, mut spare) = (&*self.backend, basis.len() * parts, self.spare.lock());
         let rows = match spare.iter().rposition(|rows| rows.rows() == count) {
             Some(index) => spare.remove(index),
             None => match backend.alloc(count, width) {
@@ -68,7 +65,7 @@ impl Poly {
 impl Drop for Poly {
     fn drop(&mut self) {
         self.pool.backend.discard(&mut self.rows);
-        let mut spare = self.pool.spare();
+        let mut spare = self.pool.spare.lock();
         spare.push(self.rows.take());
         while spare.iter().map(|rows| rows.rows() * rows.width()).sum::<usize>() > SPARE_WORDS {
             spare.remove(0);

@@ -1,11 +1,13 @@
 //! A parameter set's ring and primes: their search, their checks, and their transforms on the host.
 
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use lockstep_reference::cpu::{Level, Ntt, Workers};
+use lockstep_reference::fork::PerProcess;
 use lockstep_reference::rns::{
-    MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, check_ring, reversed, ring_primes,
+    MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, RingSpec, reversed, ring_primes,
 };
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::{Error, Result};
@@ -51,7 +53,7 @@ impl<'a> Layout<'a> {
 
     pub fn check(&self) -> Result<()> {
         let &Self { size, q_bits, p_bits, secure, primes } = self;
-        check_ring(size, primes)?;
+        RingSpec::new(size, primes)?;
         let refuse = |cause: String| Err(Error::Invalid(cause));
         if [q_bits, p_bits].iter().any(|bits| !(1..MAX_TERMS - 2).contains(&bits.len())) {
             return refuse(format!(
@@ -117,7 +119,7 @@ impl Chain {
         primes.extend(plain);
         let chain = Self {
             size: layout.size,
-            moduli: check_ring(layout.size, &primes)?,
+            moduli: RingSpec::new(layout.size, &primes)?.moduli().to_vec(),
             limbs: layout.q_bits.len(),
             special: layout.p_bits.len(),
             level: Level::detect()?,
@@ -126,16 +128,18 @@ impl Chain {
         Ok(chain.shared())
     }
 
-    /// Equal chains are one, so that each ciphertext from a file does not build its own tables.
+    /// Whether two chains have the same size and primes.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let sizes = |chain: &Self| (chain.size, chain.limbs, chain.special);
+        std::ptr::eq(self, other) || (sizes(self) == sizes(other) && self.moduli == other.moduli)
+    }
+
+    /// Equal chains are shared, so that each ciphertext from a file does not build its own tables.
     fn shared(self) -> Arc<Self> {
-        static ALIVE: Mutex<Vec<Weak<Chain>>> = Mutex::new(Vec::new());
-        let mut alive = ALIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        static ALIVE: PerProcess<Mutex<Vec<Weak<Chain>>>> = PerProcess::new();
+        let mut alive = ALIVE.get().lock();
         alive.retain(|chain| chain.strong_count() > 0);
-        let equal = |other: &Arc<Self>| {
-            (other.size, other.limbs, other.special, &other.moduli)
-                == (self.size, self.limbs, self.special, &self.moduli)
-        };
-        alive.iter().filter_map(Weak::upgrade).find(equal).unwrap_or_else(|| {
+        alive.iter().filter_map(Weak::upgrade).find(|other| other.is_same(&self)).unwrap_or_else(|| {
             let chain = Arc::new(self);
             alive.push(Arc::downgrade(&chain));
             chain
@@ -168,13 +172,13 @@ impl Chain {
     /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus: on all cores, or on
     /// this one if no thread can start.
     pub(crate) fn for_limbs(&self, words: &mut [u64], each: impl Fn(usize, &Modulus, &mut [u64]) + Sync) {
-        static WORKERS: LazyLock<Option<Workers>> = LazyLock::new(|| Workers::new(0).ok());
+        static WORKERS: PerProcess<Workers> = PerProcess::new();
         let each = |(i, limb): (usize, &mut [u64])| each(i, &self.moduli[i], limb);
         let shared = || {
             words.par_chunks_mut(self.size).enumerate().for_each(each);
             Ok(())
         };
-        if WORKERS.as_ref().is_none_or(|workers| workers.run(shared).is_err()) {
+        if WORKERS.get_or_try_init(|| Workers::new(0)).and_then(|workers| workers.run(shared)).is_err() {
             words.chunks_mut(self.size).enumerate().for_each(each);
         }
     }

@@ -8,7 +8,7 @@ use super::gain::Gain;
 use super::operators::Side;
 use super::sealed::Purpose;
 use super::server::Server;
-use crate::ring::{Poly, Term, minus_one, one};
+use crate::ring::{Automorphism, Poly, Term, minus_one, one};
 use crate::{Error, Result};
 
 /// Encrypted slots to compute on, from [`Evaluator::load`](super::Evaluator::load). Cloning is cheap.
@@ -108,7 +108,7 @@ impl<S: Scheme> Fhe<S> {
             let (ring, limbs, sign) = (&server.ring, a.basis.len(), if subtract { minus_one } else { one });
             if let Side::Encrypted(other) = side {
                 let [a, b] = self.aligned(other)?;
-                return ring.combine(a.basis.len(), &[Term(&a, &one), Term(&b, &sign)], None, 1);
+                return ring.combine(a.basis.len(), &[Term(&a, &one), Term(&b, &sign)]);
             }
             if let Some(residues) = self.constant(side, limbs, Purpose::Sum)? {
                 let signed: Vec<_> = residues
@@ -116,10 +116,10 @@ impl<S: Scheme> Fhe<S> {
                     .zip(&server.params.chain().moduli)
                     .map(|(&x, m)| m.mul(x, sign(m)))
                     .collect();
-                return ring.combine(limbs, &[Term(a, &one)], Some(&signed), 1);
+                return ring.linear(limbs, &[Term(a, &one)], Some(&signed), Automorphism::IDENTITY);
             }
             let plaintext = server.plaintext(&self.plain(side)?, limbs, Purpose::Sum)?;
-            ring.combine(limbs, &[Term(a, &one), Term(&plaintext, &sign)], None, 1)
+            ring.combine(limbs, &[Term(a, &one), Term(&plaintext, &sign)])
         })
     }
 
@@ -138,7 +138,7 @@ impl<S: Scheme> Fhe<S> {
                 return S::multiply(server, &a, &b);
             }
             if let Some(integer) = integer {
-                return ring.combine(limbs, &[Term(a, &|m| m.reduce_signed(integer))], None, 1);
+                return ring.combine(limbs, &[Term(a, &|m| m.reduce_signed(integer))]);
             }
             let product = match self.constant(side, limbs, Purpose::Product)? {
                 Some(residues) => {
@@ -146,7 +146,7 @@ impl<S: Scheme> Fhe<S> {
                     let residue = |m: &_| {
                         moduli.iter().zip(&residues).find(|pair| pair.0 == m).map_or(0, |pair| *pair.1)
                     };
-                    ring.combine(limbs, &[Term(a, &residue)], None, 1)?
+                    ring.combine(limbs, &[Term(a, &residue)])?
                 }
                 None => {
                     ring.tensor(a, &server.plaintext(&self.plain(side)?, limbs, Purpose::Product)?, None)?
@@ -157,7 +157,7 @@ impl<S: Scheme> Fhe<S> {
     }
 
     pub(super) fn negated(&self) -> Self {
-        self.apply("neg", |server, a| server.ring.combine(a.basis.len(), &[Term(a, &minus_one)], None, 1))
+        self.apply("neg", |server, a| server.ring.combine(a.basis.len(), &[Term(a, &minus_one)]))
     }
 
     /// The slots rotated to the left: slot `i` gets slot `i + step`, in a cycle. In BFV, each of the two rows rotates.

@@ -35,7 +35,7 @@ impl<S: Scheme> Ciphertext<S> {
 
     /// Checks that this belongs to some keys.
     pub(super) fn check(&self, params: &S, key: &KeyId) -> Result<()> {
-        if !std::ptr::eq(self.params.chain(), params.chain()) || self.params.settings() != params.settings() {
+        if !self.params.chain().is_same(params.chain()) || self.params.settings() != params.settings() {
             return Err(Error::Invalid(format!(
                 "the ciphertext has the parameters {:?}, but the key has {params:?}; use the keys that it was encrypted with",
                 self.params

@@ -100,11 +100,11 @@ impl<S: Scheme> Fhe<S> {
                     }
                 }
             }
-            let zero = || ring.combine(limbs, &[Term(x, &|_| 0)], None, 1).map(Arc::new);
+            let zero = || ring.combine(limbs, &[Term(x, &|_| 0)]).map(Arc::new);
             let total = total.map_or_else(zero, |total| {
                 automorphisms(server, &total, None, &server.route(steps.first)?)
             })?;
-            S::rescale(server, ring.combine(limbs, &[Term(&total, &one)], None, 1)?)
+            S::rescale(server, ring.combine(limbs, &[Term(&total, &one)])?)
         })
     }
 

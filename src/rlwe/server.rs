@@ -6,7 +6,7 @@ use super::pair::Pair;
 use super::sealed::{Purpose, Scheme};
 use super::server_key::ServerKey;
 use crate::format::KeyId;
-use crate::ring::{Basis, Poly, Ring};
+use crate::ring::{Automorphism, Basis, DeviceRing, Poly};
 use crate::{Device, Error, Result};
 
 /// The most keyed rotations that one rotation is made from. Each takes time and adds noise.
@@ -14,7 +14,7 @@ const HOPS: usize = 32;
 
 pub struct Server<S> {
     pub(crate) params: S,
-    pub(crate) ring: Ring,
+    pub(crate) ring: DeviceRing,
     pub(super) id: KeyId,
     /// By Galois element; 1 has the relinearisation's.
     keys: BTreeMap<u32, Poly>,
@@ -28,7 +28,7 @@ pub(crate) fn first(limbs: usize) -> Basis {
 impl<S: Scheme> Server<S> {
     pub(super) fn new(key: &ServerKey<S>, device: &Device) -> Result<Self> {
         let (parts, chain) = (key.made.clone()?, key.params.chain());
-        let ring = Ring::new(device, chain.size, &chain.primes(chain.moduli.len()))?;
+        let ring = DeviceRing::new(device, chain.size, &chain.primes(chain.moduli.len()))?;
         let upload = |(galois, pairs): &(u32, Vec<Pair>)| {
             let pairs: Vec<_> = pairs.iter().map(|pair| &pair.words.0[..]).collect();
             Ok((*galois, ring.upload(&first(chain.limbs + chain.special), &pairs)?))
@@ -51,7 +51,7 @@ impl<S: Scheme> Server<S> {
         let chain = self.params.chain();
         let special = (chain.limbs..chain.limbs + chain.special).map(|prime| prime as u32);
         let basis: Basis = coefficients.basis.iter().copied().chain(special).collect();
-        self.ring.spread(coefficients, part..part + 1, chain.special, &basis)
+        self.ring.mod_up(coefficients, part..part + 1, chain.special, &basis)
     }
 
     /// The digits of a transform's last part.
@@ -67,7 +67,11 @@ impl<S: Scheme> Server<S> {
                 "the server key has no rotation keys; make it with `server_key_with_rotations`".into(),
             )
         })?;
-        self.ring.divide(&self.ring.inner_product(digits, key, poly, poly.parts - 1)?, limbs, galois)
+        self.ring.mod_down(
+            &self.ring.gadget_product(digits, key, poly, poly.parts - 1)?,
+            limbs,
+            Automorphism { galois },
+        )
     }
 
     /// The fewest keyed automorphisms that make up a rotation.

@@ -38,6 +38,7 @@ mod public_key;
 pub(crate) mod radix;
 mod server_key;
 mod squash;
+mod stopwatch;
 
 pub use ciphertext::Ciphertext;
 pub use circuit::Plan;
@@ -53,6 +54,7 @@ pub use plain::{Integer, Plain, Unsigned};
 pub use public_key::PublicKey;
 pub use server_key::ServerKey;
 pub use squash::{Squash, Squashed};
+pub use stopwatch::Stopwatch;
 
 /// This module's part of [`crate::unstable`].
 pub(crate) mod hidden {

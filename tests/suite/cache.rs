@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lockstep_cl::{OpenCl, Options, devices};
-use lockstep_reference::Memory;
-use lockstep_reference::tfhe::{Sum, Tfhe};
+use lockstep_reference::kernels::Combine;
+use lockstep_reference::tfhe::Sum;
+use lockstep_reference::{Backend, Kernel};
 
 /// Opens a device with this cache, and checks one kernel's result.
 fn compute_with(cache: &Path) {
@@ -15,15 +16,21 @@ fn compute_with(cache: &Path) {
     let [mut from, mut to] = [(); 2].map(|()| device.alloc(1, 2).unwrap());
     let mut words = [5, 6];
     device.write(&mut from, 0, &words).unwrap();
-    device.combine(&from, &[Sum { rows: [0; 5], weights: [3, 0, 0, 0, 0], constant: 100 }], &mut to).unwrap();
+    let sums = vec![Sum { rows: [0; 5], weights: [3, 0, 0, 0, 0], constant: 100 }];
+    Combine { sums }.run(&device, None, [&from], &mut to).unwrap();
     device.read(&to, 0, &mut words).unwrap();
     assert_eq!(words, [15, 118]);
 }
 
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder.join("programs")).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().unwrap() == extension).collect()
+}
+
+/// The kernel's program. On a GPU, the program that measures doubles was built before it.
 fn only_file(folder: &Path) -> PathBuf {
-    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 1);
-    files[0].clone()
+    assert_eq!(files(folder, "bin").len(), 1 + files(folder, "speed").len());
+    files(folder, "bin").into_iter().max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap()
 }
 
 #[test]
@@ -48,4 +55,20 @@ fn a_whole_file_is_reused_and_a_damaged_one_is_rebuilt() {
 fn an_unwritable_cache_costs_only_a_rebuild() {
     let file = tempfile::NamedTempFile::new().unwrap();
     compute_with(&file.path().join("a folder inside a file"));
+}
+
+#[cfg(unix)]
+#[test]
+fn the_cache_is_for_its_owner_alone_and_an_open_one_is_not_used() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    compute_with(folder.path());
+    let programs = folder.path().join("programs");
+    assert_eq!(programs.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+
+    let file = only_file(folder.path());
+    fs::write(&file, "planted").unwrap();
+    fs::set_permissions(&programs, fs::Permissions::from_mode(0o777)).unwrap();
+    compute_with(folder.path());
+    assert_eq!(fs::read(&file).unwrap(), b"planted");
 }

@@ -1,5 +1,6 @@
 //! Devices, keys and arbitrary numbers for the tests.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
 use lockstep_fhe::Device;
@@ -39,6 +40,28 @@ pub fn size<T>(quick: T, slow: T) -> T {
 /// `quick`, or `full` in a soak on a GPU.
 pub fn soak<T>(quick: T, full: T) -> T {
     if std::env::var_os("LOCKSTEP_SOAK").is_some() { full } else { quick }
+}
+
+/// Runs the current test again in a process of its own, where it calls `test`. Returns what that process printed as errors.
+pub fn rerun(test: impl FnOnce(), prepare: impl FnOnce(&mut Command)) -> String {
+    // A status of its own shows that the test was found, and ran to its end.
+    const PASSED: i32 = 77;
+    if std::env::var_os("LOCKSTEP_ALONE").is_some() {
+        test();
+        std::process::exit(PASSED);
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]);
+    prepare(command.env("LOCKSTEP_ALONE", "1").env("RUST_BACKTRACE", "0"));
+    let output = command.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.code(), Some(PASSED), "{printed}");
+    printed
+}
+
+/// Runs a test where no other can disturb it.
+pub fn alone(test: impl FnOnce()) {
+    print!("{}", rerun(test, |_| ()));
 }
 
 pub fn keys(params: &Params, device: &Device) -> (ClientKey, Evaluator) {

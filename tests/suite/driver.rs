@@ -2,60 +2,23 @@
 
 #![cfg(target_os = "linux")]
 
-use std::process::Command;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
 use lockstep_fhe::unstable::insecure_smallest;
 use lockstep_fhe::{Device, Error, Result, ckks};
 
 use crate::common::Numbers;
-
-#[repr(C)]
-struct Shim {
-    countdown: AtomicI64,
-    counted: AtomicI64,
-    manner: AtomicI64,
-    status: AtomicI64,
-    largest: AtomicI64,
-    faults: AtomicI64,
-    references: AtomicI64,
-}
+use crate::shim::{Shim, with_shim};
 
 const SETUP: i64 = 1;
 const WORK: i64 = 2;
 const ONCE: i64 = 0;
 const LATE: i64 = 1;
 const FOR_GOOD: i64 = 2;
+const IN_EVENT: i64 = 3;
 /// Out of resources, and a status of NVIDIA's that `ocl` does not know.
 const STATUSES: [i64; 2] = [-5, -9999];
-
-/// Runs a test in a process of its own, which has the shim. Gives what that process printed.
-fn with_shim(test: fn(&Shim)) -> String {
-    // SAFETY: only the shim has a symbol of this name, and it has that layout.
-    if let Some(shim) = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"shim".as_ptr()).cast::<Shim>().as_ref() } {
-        test(shim);
-        std::process::exit(77);
-    }
-    let (folder, source) =
-        (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/driver/shim.c"));
-    let library = folder.path().join("shim.so");
-    assert!(
-        Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&library).status().unwrap().success()
-    );
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command
-        .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
-        .env("RUST_BACKTRACE", "0");
-    let output = command
-        .env("LD_PRELOAD", format!("{} libOpenCL.so.1", library.display()))
-        .env_remove("LOCKSTEP_DEVICE")
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert_eq!(output.status.code(), Some(77), "{printed}");
-    printed
-}
 
 impl Shim {
     /// Fails each call of some work in turn, and gives their number.
@@ -108,13 +71,15 @@ fn reals(shim: &Shim, device: &Device) {
 #[test]
 fn a_fault_at_any_call_is_an_error_that_loses_and_leaks_nothing() {
     let printed = with_shim(|shim| {
+        // The kernels pass their trials first, so that every round makes the same calls.
+        integers(shim, &Device::open("opencl").unwrap());
         let setup = shim.at_each_call(SETUP, ONCE, 1, |shim| {
             integers(shim, &shim.again(|| Device::open("opencl")));
             assert_eq!(shim.references.load(SeqCst), 0);
         });
         let device = Device::open("opencl").unwrap();
         [integers, reals].iter().for_each(|work| work(shim, &device));
-        let calls = [ONCE, LATE].map(|manner| {
+        let calls = [ONCE, LATE, IN_EVENT].map(|manner| {
             [integers, reals].map(|work| shim.at_each_call(WORK, manner, 1, |shim| work(shim, &device)))
         });
         drop(device);
@@ -130,18 +95,7 @@ fn a_fault_at_any_call_is_an_error_that_loses_and_leaks_nothing() {
 
 #[test]
 fn under_auto_a_lost_gpu_is_logged_and_the_cpu_finishes() {
-    struct Log;
-    impl log::Log for Log {
-        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-            true
-        }
-        fn log(&self, record: &log::Record<'_>) {
-            eprintln!("{}", record.args());
-        }
-        fn flush(&self) {}
-    }
     let printed = with_shim(|shim| {
-        log::set_logger(&Log).map(|()| log::set_max_level(log::LevelFilter::Warn)).unwrap();
         shim.at_each_call(WORK, FOR_GOOD, 67, |shim| {
             let countdown = shim.countdown.swap(-1, SeqCst);
             let device = Device::auto().unwrap();

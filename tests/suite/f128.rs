@@ -5,10 +5,12 @@ use std::hint::black_box;
 use bytemuck::cast_slice;
 use lockstep_fhe::Device;
 use lockstep_fhe::f128::{Complex, F128};
-use lockstep_fhe::unstable::{BigInt, FourierSample, backend};
+use lockstep_fhe::unstable::{BigInt, backend};
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::fourier::{Format, interleave};
+use lockstep_reference::fourier::interleave;
+use lockstep_reference::kernels::Probe;
 use lockstep_reference::twiddles::{WIDE_NODES, WIDE_ROOTS};
+use lockstep_reference::{HostCall, HostRows};
 
 use crate::common::{Numbers, on_every_backend, size};
 use crate::oracle::reals::{PI, POINT, exact, mul, of_double, one, sin_cos, units};
@@ -220,17 +222,12 @@ fn the_devices_arithmetic_has_the_scalar_types_bits(device: &Device) {
     };
     let mut wanted: Vec<_> = pairs.iter().enumerate().map(scalar).collect();
     interleave(&mut wanted, true);
-    let wanted: Vec<_> = cast_slice::<_, f64>(&wanted)
-        .iter()
-        .map(|x| if x.is_nan() { u64::MAX } else { x.to_bits() })
-        .collect();
-    let sample =
-        FourierSample { points: cast_slice(&pairs).to_vec(), ..FourierSample::new(Format::Real, 256, 32, 0) };
-    assert!(sample.run(&**backend(device)).unwrap()[4] == cast_slice::<_, u32>(&wanted));
-    for level in Level::available() {
-        assert!(
-            sample.run(&Cpu::with(level, 1).unwrap()).unwrap()[4] == cast_slice::<_, u32>(&wanted),
-            "{level}"
-        );
+    let wanted = HostRows::new(&wanted, 1024);
+    let mut points: Vec<Complex> = cast_slice(&pairs).to_vec();
+    interleave(&mut points, true);
+    let sample = HostCall::new(Probe, [HostRows::new(&points, 1024)], HostRows::blank(32, 1024));
+    let cpus: Vec<_> = Level::available().into_iter().map(|level| Cpu::with(level, 1).unwrap()).collect();
+    for backend in cpus.iter().map(|cpu| cpu as _).chain([&**backend(device)]) {
+        assert_eq!(sample.run(backend, None).unwrap().difference(&wanted, true), None, "{}", backend.name());
     }
 }

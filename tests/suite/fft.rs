@@ -2,9 +2,7 @@
 
 use bytemuck::cast_slice;
 use lockstep_fhe::f128::{Complex, F128, Fft};
-use lockstep_fhe::unstable::{FourierSample, backend};
 use lockstep_fhe::{Device, Result};
-use lockstep_reference::fourier::Format;
 
 use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
 use crate::f128::{awkward_reals, edge_words};
@@ -112,7 +110,11 @@ fn the_spectrum_has_the_documented_order(device: &Device) {
 
 fn pointwise_products_are_the_complex_types(device: &Device) {
     let fft = Fft::new(device, 128).unwrap();
-    let [a, b] = [1, 2].map(|seed| FourierSample::new(Format::Real, 128, 3, seed).points);
+    let [a, b] = [1, 2].map(|seed| {
+        let mut numbers = Numbers::new(seed);
+        let mut real = || F128::from_torus(numbers.wide()) * F128::from(f64::from(1 << numbers.below(20)));
+        (0..3 * 64).map(|_| Complex::new(real(), real())).collect::<Vec<_>>()
+    });
     let [on_a, on_b] = [&a, &b].map(|points| fft.upload(points).unwrap());
     let mut sum = fft.multiply(&on_a, &on_b).unwrap();
     assert!(on_a.download().unwrap() == a && sum.len() == 3);
@@ -186,9 +188,15 @@ fn a_nan_spoils_only_its_own_polynomial(device: &Device) {
     assert!(back.iter().zip(words).all(|(x, word)| x.is_finite() || word == 0));
     assert!(back[..64].iter().chain(&back[256..]).all(|x| (x.hi() - 3e-320).abs() < 1e-321));
 
-    let sample = FourierSample {
-        polynomials: cast_slice(&reals).to_vec(),
-        ..FourierSample::new(Format::Real, 64, 5, 0)
+    // Devices need not agree on the sign or payload of a NaN.
+    let bits = |device: &Device| {
+        let fft = Fft::new(device, 64).unwrap();
+        let spectra = fft.forward(&fft.upload(&reals).unwrap()).unwrap();
+        let squares = fft.multiply(&spectra, &spectra).unwrap();
+        let back =
+            [&spectra, &squares].map(|spectra| fft.inverse(spectra).unwrap().download().unwrap()).concat();
+        let doubles = [cast_slice::<_, f64>(&spectra.download().unwrap()), cast_slice(&back)].concat();
+        doubles.into_iter().map(|x| (!x.is_nan()).then_some(x.to_bits())).collect::<Vec<_>>()
     };
-    assert!(sample.run(&**backend(device)) == sample.run(&**backend(&CPU)));
+    assert!(bits(device) == bits(&CPU));
 }

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use lockstep_fhe::Device;
-use lockstep_fhe::unstable::{Sample, backend, known_answer, known_f128_answer};
+use lockstep_fhe::unstable::backend;
 use lockstep_reference::cpu::{Level, SecretFactor};
+use lockstep_reference::kernels::{Bootstrap, Combine, Keyswitch};
+use lockstep_reference::samples::{Case, Family};
 use lockstep_reference::tfhe::{GGSW, HostKey, Kind, LARGE, Lookup, N, Shape, Sum};
-use lockstep_reference::{Fault, Result};
+use lockstep_reference::{Call, Fault, HostCall, Inputs, Kernel, Result, Source};
 
 use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
 use crate::oracle::torus;
 
 on_every_backend! {
     gives_the_known_answers,
-    combines_and_keyswitches_exactly,
+    combines_exactly,
+    keyswitches_exactly,
     bootstraps_exactly_with_a_small_key,
     one_product_is_close_to_the_schoolbook_one,
     refuses_bad_arguments,
@@ -22,34 +25,53 @@ on_every_backend! {
 const SHAPES: [Shape; 2] =
     [Shape { kind: Kind::Classic, dimension: 5 }, Shape { kind: Kind::MultiBit, dimension: 12 }];
 
-fn run(device: &Device, key: &Arc<HostKey>, sample: &Sample) -> [Vec<u32>; 3] {
+fn case(shape: Shape, batch: usize) -> Case {
+    Case { shape, size: LARGE, batch, seed: batch as u64 }
+}
+
+/// Puts some words at the start of the sample's source, and returns all of that source and the result.
+fn run(device: &Device, key: Option<&Arc<HostKey>>, sample: &mut HostCall, start: &[u32]) -> [Vec<u32>; 2] {
     let backend = &**backend(device);
-    sample.run(backend, &backend.load_key(key).unwrap()).unwrap()
+    let tables = key.map(|key| backend.load(&Source::Key(key.clone())).unwrap());
+    let from = sample.from[0].as_mut().unwrap();
+    from.rows_mut().next().unwrap()[..start.len()].copy_from_slice(start);
+    [from.words().to_vec(), sample.run(backend, tables.as_ref()).unwrap().words().to_vec()]
 }
 
 fn gives_the_known_answers(device: &Device) {
-    assert_eq!((known_answer(&**backend(device)), known_f128_answer(&**backend(device))), (Ok(()), Ok(())));
+    let wrong: Vec<_> = Call::KERNELS
+        .iter()
+        .filter_map(|kernel| kernel.check_known_answer(&**backend(device)).err())
+        .collect();
+    assert_eq!(wrong, []);
 }
 
-fn combines_and_keyswitches_exactly(device: &Device) {
-    for shape in SHAPES {
-        let (key, mut sample) = (Sample::key(shape, 1).unwrap(), Sample::new(shape, 3, 1));
-        let edges =
-            [0, 1 << 31, u32::MAX, (1 << 31) - 1, 1 << 15, 1 << 16, 0x8888_8000, 0x7777_8000, 0x4925_0000];
-        sample.large[..edges.len()].copy_from_slice(&edges);
-        let [combined, switched, _] = run(device, &key, &sample);
-        for (sum, found) in sample.sums.iter().zip(combined.chunks(LARGE)) {
-            let term = |t: usize, i: usize| {
-                i64::from(sum.weights[t]) * i64::from(sample.large[sum.rows[t] as usize * LARGE + i])
-            };
-            let word = |i: usize| {
-                ((0..5).map(|t| term(t, i)).sum::<i64>() + i64::from(sum.constant) * i64::from(i == N)) as u32
-            };
-            assert_eq!(found, (0..LARGE).map(word).collect::<Vec<_>>());
-        }
+/// Words at which a sum wraps, or a digit has a tie.
+const EDGES: [u32; 9] =
+    [0, 1 << 31, u32::MAX, (1 << 31) - 1, 1 << 15, 1 << 16, 0x8888_8000, 0x7777_8000, 0x4925_0000];
+
+fn combines_exactly(device: &Device) {
+    let mut sample = Combine::samples(&case(SHAPES[0], 3)).remove(0);
+    let [from, combined] = run(device, None, &mut sample, &EDGES);
+    let Call::Combine(Combine { sums }) = sample.call else { unreachable!() };
+    for (sum, found) in sums.iter().zip(combined.chunks(LARGE)) {
+        let term = |t: usize, i: usize| {
+            i64::from(sum.weights[t]) * i64::from(from[sum.rows[t] as usize * LARGE + i])
+        };
+        let word = |i: usize| {
+            ((0..5).map(|t| term(t, i)).sum::<i64>() + i64::from(sum.constant) * i64::from(i == N)) as u32
+        };
+        assert_eq!(found, (0..LARGE).map(word).collect::<Vec<_>>());
+    }
+}
+
+fn keyswitches_exactly(device: &Device) {
+    for case in SHAPES.map(|shape| case(shape, 3)) {
+        let Ok(Some(Source::Key(key))) = Family::Tfhe.source(&case) else { unreachable!() };
+        let [from, switched] = run(device, Some(&key), &mut Keyswitch::samples(&case)[0], &EDGES);
         assert_eq!(
             switched,
-            sample.large.chunks(LARGE).flat_map(|row| torus::keyswitch(&key, row)).collect::<Vec<_>>()
+            from.chunks(LARGE).flat_map(|row| torus::keyswitch(&key, row)).collect::<Vec<_>>()
         );
     }
 }
@@ -60,12 +82,13 @@ fn bootstrap_errors(device: &Device, shape: Shape, word: impl Fn(i64) -> i64) ->
     let key = Arc::new(
         HostKey::new(shape, vec![0; shape.keyswitch_rows() * shape.small()], words.collect()).unwrap(),
     );
-    let mut sample = Sample::new(shape, 2, 2);
-    // A power of zero, and a table entry that is a tie for the first digit.
-    sample.small[0] = 0;
-    sample.lookups[0].table[3] = 0x1234_5600;
-    let [.., found] = run(device, &key, &sample);
-    let rows = sample.small.chunks(shape.small()).zip(&sample.lookups);
+    let mut sample = Bootstrap::samples(&case(shape, 2)).remove(0);
+    let Call::Bootstrap(Bootstrap { lookups }) = &mut sample.call else { unreachable!() };
+    // A table entry that is a tie for the first digit, and a power of zero.
+    lookups[0].table[3] = 0x1234_5600;
+    let lookups = lookups.clone();
+    let [from, found] = run(device, Some(&key), &mut sample, &[0]);
+    let rows = from.chunks(shape.small()).zip(&lookups);
     let errors = rows.flat_map(|(from, lookup)| {
         let expected = torus::bootstrap(&key, from, lookup).into_iter();
         expected.zip(&found[lookup.row as usize * LARGE..]).map(|(a, b)| f64::from(a.wrapping_sub(*b) as i32))
@@ -93,33 +116,40 @@ fn one_product_is_close_to_the_schoolbook_one(device: &Device) {
 }
 
 fn refuses_bad_arguments(device: &Device) {
-    let (backend, shape) = (backend(device), SHAPES[0]);
+    let (backend, shape) = (&**backend(device), SHAPES[0]);
     let refused = |result: Result<()>, cause: &str| {
         assert!(matches!(&result, Err(Fault::Argument(message)) if message.contains(cause)), "{result:?}");
     };
-    let key = backend.load_key(&Sample::key(shape, 0).unwrap()).unwrap();
+    let key = Family::Tfhe.load(&case(shape, 0), backend).unwrap();
+    let key = key.as_ref();
     let [mut large, mut other, mut small] =
         [LARGE, LARGE, shape.small()].map(|width| backend.alloc(2, width).unwrap());
     refused(backend.write(&mut large, 2, &[0; LARGE]), "do not fit");
     refused(backend.read(&large, 0, &mut [0; 7]), "whole rows");
+    let sums = vec![Sum { rows: [2; 5], weights: [1; 5], constant: 0 }];
+    refused(Combine { sums }.run(backend, None, [&large], &mut other), "row 2");
+    refused(Keyswitch { count: 3 }.run(backend, key, [&large], &mut small), "do not fit");
+    refused(Keyswitch { count: 1 }.run(backend, key, [&large], &mut other), "words");
+    refused(Keyswitch { count: 1 }.run(backend, None, [&large], &mut small), "a server key");
+    refused(Keyswitch { count: 1 }.run(backend, key, [None], &mut small), "apart from its target");
     refused(
-        backend.combine(&large, &[Sum { rows: [2; 5], weights: [1; 5], constant: 0 }], &mut other),
-        "row 2",
+        backend.run(&Keyswitch { count: 1 }.into(), Inputs { tables: key, from: &[] }, &mut small),
+        "not 0",
     );
-    refused(backend.keyswitch(&key, &large, 3, &mut small), "do not fit");
-    refused(backend.keyswitch(&key, &large, 1, &mut other), "words");
-    refused(backend.bootstrap(&key, &small, &[Lookup::default(); 2], &mut large), "same row");
     refused(
-        backend.bootstrap(&key, &small, &[Lookup { row: 2, ..Lookup::default() }], &mut large),
-        "do not fit",
+        Bootstrap { lookups: vec![Lookup::default(); 2] }.run(backend, key, [&small], &mut large),
+        "same row",
     );
+    let lookups = vec![Lookup { row: 2, ..Lookup::default() }];
+    refused(Bootstrap { lookups }.run(backend, key, [&small], &mut large), "do not fit");
     let stranger = if device.name() == CPU.name() { &OPENCL } else { &CPU };
     refused(lockstep_fhe::unstable::backend(stranger).write(&mut large, 0, &[0; LARGE]), "another backend");
     assert!(matches!(backend.alloc(1 << 31, 1 << 20), Err(Fault::OutOfMemory(_))));
 
-    assert_eq!(backend.combine(&large, &[], &mut other), Ok(()));
-    assert_eq!(backend.keyswitch(&key, &large, 0, &mut small), Ok(()));
-    assert_eq!(backend.bootstrap(&key, &small, &[], &mut large).and_then(|()| backend.finish()), Ok(()));
+    assert_eq!(Combine { sums: vec![] }.run(backend, None, [&large], &mut other), Ok(()));
+    assert_eq!(Keyswitch { count: 0 }.run(backend, key, [&large], &mut small), Ok(()));
+    assert_eq!(Bootstrap { lookups: vec![] }.run(backend, key, [&small], &mut large), Ok(()));
+    assert_eq!(backend.finish(), Ok(()));
 }
 
 #[test]

@@ -1,27 +1,26 @@
 //! Very large and very many. `LOCKSTEP_SOAK=1` gives these their full sizes, which need a GPU.
 
-use std::process::Command;
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Params, Plan};
-use lockstep_fhe::unstable::{INSECURE_MULTI_BIT, Sample, backend, insecure_smallest};
+use lockstep_fhe::unstable::{INSECURE_MULTI_BIT, backend, device_on, insecure_smallest};
 use lockstep_fhe::{Device, ckks};
-use lockstep_reference::tfhe::{Kind, Shape};
+use lockstep_reference::samples::Family;
 
+use crate::allocations;
 use crate::common::{CPU, Numbers, OPENCL, keys, on_every_backend, soak};
+use crate::hooked::hooked;
+use crate::samples::{assert_alike, keyed, samples_of};
 
 on_every_backend!(sixteen_threads_share_one_evaluator);
 
 #[test]
 fn batches_of_none_one_and_very_many_have_the_same_bytes() {
-    for shape in [Shape { kind: Kind::Classic, dimension: 2 }, Shape { kind: Kind::MultiBit, dimension: 4 }] {
-        let key = Sample::key(shape, 1).unwrap();
+    for (multi_bit, steps) in [(false, 2), (true, 1)] {
         for batch in [0, 1, soak(1025, 65_537)] {
-            let sample = Sample::new(shape, batch, 1);
-            let [expected, found] = [&*CPU, &*OPENCL]
-                .map(backend)
-                .map(|on| sample.run(&**on, &on.load_key(&key).unwrap()).unwrap());
-            assert!(found == expected && found[1].len() == batch * shape.small(), "{shape:?}, {batch}");
+            let case = keyed(multi_bit, steps, batch, 1);
+            assert_alike(&samples_of(Family::Tfhe, &case), &case, [&*CPU, &*OPENCL].map(|on| &**backend(on)));
         }
     }
 }
@@ -53,17 +52,11 @@ fn sixteen_threads_share_one_evaluator(device: &Device) {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_thousand_evaluators_come_and_go_in_flat_memory() {
-    if std::env::var_os("LOCKSTEP_ALONE").is_none() {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        let output = command
-            .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
-            .env("LOCKSTEP_ALONE", "1")
-            .output()
-            .unwrap();
-        let printed = String::from_utf8_lossy(&output.stderr);
-        println!("{printed}");
-        return assert!(output.status.success() && printed.matches("KiB resident").count() == 2);
-    }
+    crate::common::alone(make_evaluators);
+}
+
+#[cfg(target_os = "linux")]
+fn make_evaluators() {
     let client = ClientKey::generate(&insecure_smallest(&Params::MULTI_BIT));
     let (key, input) = (client.server_key(), client.encrypt(true));
     for device in [&*CPU, &*OPENCL] {
@@ -90,17 +83,19 @@ fn a_thousand_evaluators_come_and_go_in_flat_memory() {
     }
 }
 
-/// On a shared machine the time only tells linear from quadratic.
+/// Anything that grew with the square of the count, such as a store that was copied for each value, would take a hundred
+/// times as much.
 #[test]
-fn ten_times_the_transfers_take_about_ten_times_as_long() {
-    let (params, device, fewer, most_ratio) = soak(
-        (insecure_smallest(&Params::CLASSIC), &*CPU, 3, 60.0),
-        (Params::MULTI_BIT, &*OPENCL, 1000, 11.0),
-    );
-    let (client, mut numbers) = (ClientKey::generate(&params), Numbers::new(1));
-    let mut time = |count: usize| {
-        // Each count has its own evaluator, so that both pay for the growth of its store.
-        let server = Evaluator::with_plan(&client.server_key(), device, Plan::Lean).unwrap();
+fn ten_times_the_transfers_take_ten_times_the_work_and_allocations() {
+    let (client, mut numbers) = (ClientKey::generate(&insecure_smallest(&Params::CLASSIC)), Numbers::new(1));
+    let mut measure = |count: usize| {
+        let rows = Arc::new(AtomicUsize::new(0));
+        let counter = rows.clone();
+        let device = device_on(hooked(move |_, rows| {
+            counter.fetch_add(rows, Ordering::Relaxed);
+            Ok(false)
+        }));
+        let server = Evaluator::with_plan(&client.server_key(), &device, Plan::Lean).unwrap();
         let clear: Vec<u64> = numbers.words(3 * count).into_iter().map(|word| word >> 1).collect();
         let loaded: Vec<_> =
             clear.iter().map(|&value| server.load(&client.encrypt(value)).unwrap()).collect();
@@ -108,9 +103,12 @@ fn ten_times_the_transfers_take_about_ten_times_as_long() {
             let moved = from.ge(amount).select(amount, 0);
             [from - &moved, to + &moved]
         };
-        let start = Instant::now();
-        let results: Vec<_> = loaded.as_chunks().0.iter().map(transfer).collect();
-        let (cost, seconds) = (server.evaluate(&results).unwrap(), start.elapsed().as_secs_f64());
+        let ((results, cost), [blocks, bytes]) = allocations::counted(|| {
+            let results: Vec<_> = loaded.as_chunks().0.iter().map(transfer).collect();
+            let cost = server.evaluate(&results).unwrap();
+            (results, cost)
+        });
+        let work = [cost.bootstraps, rows.load(Ordering::Relaxed), blocks, bytes];
         for (result, &[from, to, amount]) in results.iter().zip(clear.as_chunks().0) {
             let moved = if from >= amount { amount } else { 0 };
             assert_eq!(
@@ -118,10 +116,14 @@ fn ten_times_the_transfers_take_about_ten_times_as_long() {
                 [Ok(from - moved), Ok(to + moved)]
             );
         }
-        println!("{count} transfers: {seconds:.3} s, {cost:?}");
-        seconds
+        work
     };
-    // The first run is wide enough to build every kernel, which would otherwise flatter the ratio.
-    let (_, short, long) = (time(1 + fewer / 10), time(fewer), time(10 * fewer));
-    assert!(long < most_ratio * short);
+    // The first run has each kernel give its known answer, which would otherwise flatter the ratio.
+    let fewer = soak(4, 100);
+    let [_, few, many] = [1, fewer, 10 * fewer].map(&mut measure);
+    let names = ["bootstraps", "rows that the device touched", "allocations", "bytes allocated"];
+    for (name, (few, many)) in names.into_iter().zip(few.into_iter().zip(many)) {
+        println!("{name}: {few}, and {many} for ten times the transfers");
+        assert!(few > 0 && many <= 12 * few, "{name} grew from {few} to {many}");
+    }
 }

@@ -2,7 +2,9 @@
 //!
 //! They need an OpenCL device, and fail without one. `LOCKSTEP_SLOW=1` makes some of them larger.
 
+mod allocations;
 mod api;
+mod arithmetic;
 mod bfv;
 mod cache;
 mod circuits;
@@ -17,18 +19,23 @@ mod encrypted;
 mod f128;
 mod fft;
 mod files;
+mod fork;
 mod fuzzed;
+mod hooked;
+mod imports;
 mod kernels;
-mod layers;
 mod load;
 mod memory;
 mod noise;
 mod oracle;
 mod replay;
 mod rns;
+mod samples;
 mod saving;
 mod scheduler;
 mod shell;
+mod shim;
 mod squash;
 mod stored;
-mod wrapped;
+mod trials;
+mod wrappers;

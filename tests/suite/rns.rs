@@ -2,16 +2,22 @@
 
 use lockstep_fhe::Device;
 use lockstep_fhe::rns::{Poly, Ring};
-use lockstep_fhe::unstable::{BigInt, RnsSample, backend};
-use lockstep_reference::Backend;
+use lockstep_fhe::unstable::{BigInt, backend};
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::rns::{Dot, MAX_TERMS, Modulus, Transform, is_prime, ring_primes};
+use lockstep_reference::kernels::{Convert, Dot, Linear, Ntt};
+use lockstep_reference::rns::{DotJob, MAX_TERMS, Modulus, NttJob, RingSpec, is_prime, ring_primes};
+use lockstep_reference::samples::{Case, Family};
+use lockstep_reference::{Backend, Call, HostCall, HostRows, Kernel, Source};
 
 use crate::common::{CPU, Numbers, OPENCL, on_every_backend};
+use crate::samples::{assert_alike, samples_of};
 
 on_every_backend!(
     the_public_steps_are_right_and_checked,
-    every_kernel_equals_its_oracle,
+    transforms_equal_their_oracle,
+    linear_combinations_equal_their_oracle,
+    sums_of_products_equal_their_oracle,
+    conversions_equal_their_oracle,
     bad_rings_and_jobs_are_refused
 );
 
@@ -36,58 +42,126 @@ fn values(coefficients: &[u64], q: u64) -> Vec<u64> {
     points(q).into_iter().map(at).collect()
 }
 
-fn every_kernel_equals_its_oracle(device: &Device) {
-    let sample = RnsSample::new(SIZE, 1);
-    let results =
-        sample.run(&**backend(device)).unwrap().map(|words| bytemuck::pod_collect_to_vec::<_, u64>(&words));
-    let (primes, [f0, f1, f2]) =
-        (sample.moduli.iter().map(|m| m.q).collect::<Vec<_>>(), sample.factors.map(BigInt::from));
-    let input = |row: usize| &sample.residues[row * SIZE..][..SIZE];
-    let centred = |x: BigInt, q: &BigInt| (x + (q >> 1)) % q - (q >> 1);
-    let whole: BigInt = primes[..4].iter().product();
-    let units: Vec<_> =
-        primes[..4].iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
-    for row in 0..10 {
-        let (limb, q, next) = (row % 5, primes[row % 5], primes[(row + 1) % 5]);
-        let found = |kernel: usize| &results[kernel][row * SIZE..][..SIZE];
-        let each = |f: &dyn Fn(usize) -> BigInt| (0..SIZE).map(|i| residue(f(i), q)).collect::<Vec<_>>();
-        let (a, b, points) = (input(limb), input(5 + limb), points(q));
-        assert!(
-            found(0) == values(input(row), q) && values(found(1), q) == input(row),
-            "transforms, row {row}"
-        );
-        let lifted: Vec<_> =
-            input(row).iter().map(|&x| residue(centred(x.into(), &q.into()), next)).collect();
-        assert!(found(2) == values(&lifted, next), "lift, row {row}");
-        let moved = |i: usize| {
-            let point = residue(BigInt::from(points[i]).modpow(&sample.galois.into(), &q.into()), q);
-            points.iter().position(|&other| other == point).unwrap()
-        };
-        assert!(
-            found(3) == each(&|i| &f0 * a[moved(i)] + &f1 * b[moved(i)] + &f2 - b[i] * (row / 5) as u64),
-            "linear, row {row}"
-        );
-        assert!(
-            found(4) == each(&|i| a[i] * if row < 5 { BigInt::from(b[i]) * 2 + &f2 } else { a[i].into() }),
-            "dot, row {row}"
-        );
-        let joined = |i: usize| {
-            units.iter().enumerate().map(|(k, unit)| unit * input(row - limb + k)[i]).sum::<BigInt>()
-        };
-        assert!(found(5) == each(&|i| centred(joined(i) * &f0, &whole) * &f1), "convert, row {row}");
+const CASE: Case = Case::with_size(SIZE, 2);
+
+fn limb(rows: &HostRows, row: usize) -> Vec<u64> {
+    bytemuck::pod_collect_to_vec(&rows.words()[2 * SIZE * row..][..2 * SIZE])
+}
+
+/// A row of a sample's source, which may be its target.
+fn input(sample: &HostCall, source: usize, row: usize) -> Vec<u64> {
+    limb(sample.from[source].as_ref().unwrap_or(&sample.to), row)
+}
+
+fn prime(position: u32) -> u64 {
+    CASE.moduli()[position as usize].q
+}
+
+fn centred(x: BigInt, q: &BigInt) -> BigInt {
+    (x + (q >> 1)) % q - (q >> 1)
+}
+
+fn residues(q: u64, value: impl Fn(usize) -> BigInt) -> Vec<u64> {
+    (0..SIZE).map(|i| residue(value(i), q)).collect()
+}
+
+/// Each sample of a kernel, with the device's result.
+fn results<K: Kernel>(device: &Device) -> Vec<(HostCall, HostRows)> {
+    let backend = &**backend(device);
+    let ring = Family::Rns.load(&CASE, backend).unwrap();
+    K::samples(&CASE)
+        .into_iter()
+        .map(|sample| (sample.clone(), sample.run(backend, ring.as_ref()).unwrap()))
+        .collect()
+}
+
+fn transforms_equal_their_oracle(device: &Device) {
+    for (sample, found) in results::<Ntt>(device) {
+        let Call::Ntt(call) = &sample.call else { unreachable!() };
+        for job in &call.jobs {
+            let (from, found) = (input(&sample, 0, job.from as usize), limb(&found, job.to as usize));
+            let q = prime(job.prime);
+            let from_prime = prime(job.from_prime).into();
+            let lifted = residues(q, |i| centred(from[i].into(), &from_prime));
+            assert!(
+                if call.inverse { values(&found, q) == from } else { values(&lifted, q) == found },
+                "{job:?}"
+            );
+        }
+    }
+}
+
+fn linear_combinations_equal_their_oracle(device: &Device) {
+    for (sample, found) in results::<Linear>(device) {
+        let Call::Linear(call) = &sample.call else { unreachable!() };
+        for job in &call.jobs {
+            let q = prime(job.prime);
+            let points = points(q);
+            let [a, b] = [0, 1].map(|side| input(&sample, side, job.from[side] as usize));
+            let [f0, f1] = job.factors.map(|factor| BigInt::from(factor.value));
+            let expected = residues(q, |i| {
+                let point = residue(BigInt::from(points[i]).modpow(&call.galois.into(), &q.into()), q);
+                let moved = points.iter().position(|&other| other == point).unwrap();
+                &f0 * a[moved] + &f1 * b[moved] + job.constant
+            });
+            assert!(limb(&found, job.to as usize) == expected, "{job:?}");
+        }
+    }
+}
+
+fn sums_of_products_equal_their_oracle(device: &Device) {
+    for (sample, found) in results::<Dot>(device) {
+        let Call::Dot(call) = &sample.call else { unreachable!() };
+        for job in &call.jobs {
+            let factor = |side: usize, term: i32| {
+                input(&sample, side, (job.from[side] as i32 + term * job.steps[side]) as usize)
+            };
+            let terms: Vec<_> =
+                (0..job.terms as i32).map(|term| [factor(0, term), factor(1, term)]).collect();
+            let addend = input(&sample, 2, job.from[2] as usize);
+            let expected = residues(prime(job.prime), |i| {
+                terms.iter().map(|[a, b]| BigInt::from(a[i]) * b[i]).sum::<BigInt>()
+                    + BigInt::from(addend[i]) * job.factor
+            });
+            assert!(limb(&found, job.to as usize) == expected, "{job:?}");
+        }
+    }
+}
+
+fn conversions_equal_their_oracle(device: &Device) {
+    let [inner, outer] = CASE.arbitrary::<[u64; 2]>("factors", 1)[0];
+    for (sample, found) in results::<Convert>(device) {
+        let Call::Convert(call) = &sample.call else { unreachable!() };
+        let primes: Vec<_> = call.how.sources().iter().map(|source| prime(source.0)).collect();
+        let whole: BigInt = primes.iter().product();
+        let units: Vec<_> =
+            primes.iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
+        for &[from, to] in &call.jobs {
+            let limbs: Vec<_> = (0..primes.len()).map(|k| input(&sample, 0, from as usize + k)).collect();
+            let joined =
+                |i: usize| units.iter().zip(&limbs).map(|(unit, limb)| unit * limb[i]).sum::<BigInt>();
+            for (row, (target, _)) in (to as usize..).zip(call.how.targets()) {
+                let expected = residues(prime(target), |i| centred(joined(i) * inner, &whole) * outer);
+                assert!(limb(&found, row) == expected, "{} sources, row {row}", primes.len());
+            }
+        }
     }
 }
 
 /// Equal residues make the largest sums, which the lazy reductions must survive.
 #[test]
 fn every_vector_level_gives_the_same_bytes_at_every_size() {
-    for size in (10..=17).map(|log| 1 << log) {
-        let mut sample = RnsSample::new(size, 2);
-        sample.residues.chunks_mut(size).zip(&sample.moduli).for_each(|(limb, m)| limb.fill(m.q - 1));
-        let expected = sample.run(&**backend(&CPU)).unwrap();
-        for level in Level::available() {
-            assert!(sample.run(&Cpu::with(level, 3).unwrap()).unwrap() == expected, "{level}, size {size}");
+    let cpus: Vec<_> = Level::available().into_iter().map(|level| Cpu::with(level, 3).unwrap()).collect();
+    for case in (10..=17).map(|log| Case::with_size(1 << log, 2)) {
+        let mut samples = samples_of(Family::Rns, &case);
+        for rows in
+            samples.iter_mut().flat_map(|sample| sample.from.iter_mut().flatten().chain([&mut sample.to]))
+        {
+            for (limb, m) in rows.rows_mut().zip(case.moduli()) {
+                limb.as_chunks_mut().0.fill(bytemuck::cast::<_, [u32; 2]>(m.q - 1));
+            }
         }
+        assert_alike(&samples, &case, [&**backend(&CPU)].into_iter().chain(cpus.iter().map(|cpu| cpu as _)));
     }
 }
 
@@ -100,16 +174,16 @@ fn sums_of_every_length_equal_their_oracle() {
         let edge = |word: u64| [0, 1, q / 2, q - 1].get((word >> 61) as usize).copied().unwrap_or(word % q);
         let words: Vec<_> = Numbers::new(q).words(2 * SIZE).into_iter().map(edge).collect();
         let job =
-            |to: u32| Dot { from: [0, 1, 0], steps: [0; 2], terms: to + 1, to, prime: 0, factor: q - 1 };
+            |to: u32| DotJob { from: [0, 1, 0], steps: [0; 2], terms: to + 1, to, prime: 0, factor: q - 1 };
         let jobs: Vec<_> = (0..MAX_TERMS as u32).map(job).collect();
         let sum = |terms: u32, i: usize| residue((BigInt::from(words[SIZE + i]) * terms - 1) * words[i], q);
         let expected: Vec<_> = jobs.iter().flat_map(|job| (0..SIZE).map(|i| sum(job.terms, i))).collect();
         for (index, backend) in cpus.iter().map(|cpu| cpu as &dyn Backend).chain([opencl]).enumerate() {
-            let ring = backend.load_ring(SIZE, &[q]).unwrap();
+            let ring = backend.load(&Source::Ring(RingSpec::new(SIZE, &[q]).unwrap())).unwrap();
             let [mut from, mut to] = [2, MAX_TERMS].map(|rows| backend.alloc(rows, 2 * SIZE).unwrap());
             let mut found = vec![0u64; expected.len()];
             backend.write(&mut from, 0, bytemuck::cast_slice(&words)).unwrap();
-            backend.dot(&ring, [&from; 3], &jobs, &mut to).unwrap();
+            Dot { jobs: jobs.clone() }.run(backend, Some(&ring), [&from; 3], &mut to).unwrap();
             backend.read(&to, 0, bytemuck::cast_slice_mut(&mut found)).unwrap();
             assert!(found == expected, "backend {index}, prime {q}");
         }
@@ -161,7 +235,7 @@ fn primes_are_told_from_strong_pseudoprimes() {
 }
 
 fn bad_rings_and_jobs_are_refused(device: &Device) {
-    let backend = backend(device);
+    let backend = &**backend(device);
     let rings = [
         (512, &[12289][..], "power of two"),
         (1024, &[12291], "not a prime"),
@@ -169,26 +243,29 @@ fn bad_rings_and_jobs_are_refused(device: &Device) {
         (1024, &[12289; 2], "twice"),
     ];
     for (size, primes, cause) in rings {
-        assert!(backend.load_ring(size, primes).err().unwrap().to_string().contains(cause), "{cause}");
+        assert!(Ring::new(device, size, primes).unwrap_err().to_string().contains(cause), "{cause}");
     }
-    let (ring, mut rows) = (backend.load_ring(1024, &[12289]).unwrap(), backend.alloc(2, 2048).unwrap());
-    let job = |from, to, prime| Transform { from, from_prime: prime, to, prime };
+    let (ring, mut rows) = (
+        backend.load(&Source::Ring(RingSpec::new(1024, &[12289]).unwrap())).unwrap(),
+        backend.alloc(2, 2048).unwrap(),
+    );
+    let job = |from, to, prime| NttJob { from, from_prime: prime, to, prime };
+    let mut ntt = |jobs: &[NttJob]| {
+        Ntt { inverse: false, jobs: jobs.into() }.run(backend, Some(&ring), [None], &mut rows)
+    };
     for (jobs, cause) in [
         (&[job(2, 2, 0)][..], "do not fit"),
         (&[job(0, 1, 0)], "in place"),
         (&[job(0, 0, 1)], "prime 1"),
         (&[job(1, 1, 0); 2], "after row"),
     ] {
-        assert!(
-            backend.ntt(&ring, false, None, jobs, &mut rows).unwrap_err().to_string().contains(cause),
-            "{cause}"
-        );
+        assert!(ntt(jobs).unwrap_err().to_string().contains(cause), "{cause}");
     }
-    assert_eq!(backend.ntt(&ring, false, None, &[], &mut rows), Ok(()));
+    assert_eq!(ntt(&[]), Ok(()));
 }
 
 fn the_public_steps_are_right_and_checked(device: &Device) {
-    let primes: Vec<_> = RnsSample::new(SIZE, 0).moduli.iter().map(|m| m.q).collect();
+    let primes: Vec<_> = CASE.moduli().iter().map(|m| m.q).collect();
     let (ring, two) = (Ring::new(device, SIZE, &primes).unwrap(), &primes[..2]);
     // Each part is given as its terms: a power of X and a coefficient.
     let residues = |primes: &[u64], parts: &[&[(usize, i128)]]| -> Vec<u64> {

@@ -12,7 +12,7 @@ use lockstep_reference::Fault;
 use rayon::prelude::*;
 
 use crate::common::{PLANS, quick_keys, ty};
-use crate::wrapped::{hooked, planted};
+use crate::hooked::{hooked, planted};
 
 fn apply(operation: Operation, a: &Radix, b: &Radix) -> Radix {
     Radix::apply(operation, a.ty(), &[a, b]).remove(0)

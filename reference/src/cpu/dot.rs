@@ -6,7 +6,7 @@ use super::doubles::{Doubles, SMALL_BITS};
 use super::halves::{self, Halves};
 use super::rns::Limbs;
 use super::simd::{Kernel, Lanes};
-use crate::rns::{Dot, Modulus};
+use crate::rns::{DotJob, Modulus};
 
 /// Sums of products of residues, in an arithmetic's own form. Zero is the same in all.
 trait Products<S: pulp::Simd>: Copy {
@@ -45,7 +45,7 @@ impl<S: Lanes<L>, const L: usize> Products<S> for (Halves<S, L>, [S::u64s; 4]) {
 pub(super) struct Sum<'a> {
     pub m: Modulus,
     pub from: [Limbs<'a>; 3],
-    pub job: &'a Dot,
+    pub job: &'a DotJob,
     pub to: &'a mut [u64],
 }
 

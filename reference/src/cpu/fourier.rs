@@ -7,8 +7,8 @@ use super::fft128::{Transform, load, store};
 use super::simd::{Kernel, Lanes, Level, unroll};
 use super::{ALIGN, Cpu, words, words_mut};
 use crate::f128::{F128, Word, lanes};
-use crate::fourier::{self, Format, Fourier, RUN, Width};
-use crate::{Result, Rows};
+use crate::fourier::{Format, RUN, SPECTRUM_WORDS, Width};
+use crate::{Inputs, Result, Rows, Runs, kernels};
 
 /// The doubles of one run: for the real and then the imaginary parts, the high and then the low ones.
 type Run = [[[f64; RUN]; 2]; 2];
@@ -151,15 +151,18 @@ fn spectra_mut(rows: &mut Rows) -> Result<rayon::slice::ChunksMut<'_, f64>> {
     Ok(cast_slice_mut(words_mut(rows)?).par_chunks_mut(doubles))
 }
 
-impl Fourier for Cpu {
-    fn forward(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
-        fourier::check_transform(format, from, to)?;
+impl Runs<kernels::Forward> for Cpu {
+    fn execute(&self, call: &kernels::Forward, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (format, from) = (call.0, inputs.source(0)?);
         let work = words(from)?.par_chunks(from.width()).zip(spectra_mut(to)?);
         self.workers.for_each(work, |(from, to)| forward(self.level, format, from, to))
     }
+}
 
-    fn inverse(&self, format: Format, from: &Rows, to: &mut Rows) -> Result<()> {
-        let size = fourier::check_transform(format, to, from)?;
+impl Runs<kernels::Inverse> for Cpu {
+    fn execute(&self, call: &kernels::Inverse, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (format, from) = (call.0, inputs.source(0)?);
+        let size = from.width() / SPECTRUM_WORDS;
         let work = spectra(from)?.zip(words_mut(to)?.par_chunks_mut(size * format.words()));
         let transform = |(from, to): (&[f64], &mut [u32])| {
             self.workers.with_scratch(|stack| {
@@ -171,18 +174,20 @@ impl Fourier for Cpu {
         };
         self.workers.try_for_each(work, transform)
     }
+}
 
-    fn multiply(&self, a: &Rows, b: &Rows, accumulate: bool, to: &mut Rows) -> Result<()> {
-        fourier::check_spectra(a, &[b, to])?;
-        let work = spectra(a)?.zip(spectra(b)?).zip(spectra_mut(to)?);
+impl Runs<kernels::Multiply> for Cpu {
+    fn execute(&self, call: &kernels::Multiply, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let work = spectra(inputs.source(0)?)?.zip(spectra(inputs.source(1)?)?).zip(spectra_mut(to)?);
         self.workers.for_each(work, |((a, b), to)| {
-            self.level.run(Multiply { factors: [a, b], accumulate, tidy: true, to })
+            self.level.run(Multiply { factors: [a, b], accumulate: call.accumulate, tidy: true, to })
         })
     }
+}
 
-    fn probe(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        fourier::check_spectra(from, &[to])?;
-        let work = spectra(from)?.zip(spectra_mut(to)?).enumerate();
+impl Runs<kernels::Probe> for Cpu {
+    fn execute(&self, _: &kernels::Probe, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let work = spectra(inputs.source(0)?)?.zip(spectra_mut(to)?).enumerate();
         self.workers.for_each(work, |(row, (from, to))| self.level.run(Probe(row, from, to)))
     }
 }

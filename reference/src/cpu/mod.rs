@@ -23,6 +23,8 @@ mod squash;
 mod tfhe;
 mod workers;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use aligned_vec::{AVec, ConstAlign};
 
 pub use ntt::Ntt;
@@ -31,7 +33,7 @@ pub use simd::Level;
 pub use workers::Workers;
 
 use crate::tfhe::{GGSW, N};
-use crate::{Backend, Fault, Memory, Result, Rows};
+use crate::{Backend, Call, Fault, Inputs, OnTrial, Result, Rows, Runs, Source, Tables, kernels};
 
 /// Bytes in a cache line, and in the widest vector.
 const ALIGN: usize = 64;
@@ -80,6 +82,8 @@ pub struct Cpu {
     level: Level,
     tables: fft::Tables,
     workers: Workers,
+    /// For each kernel, whether it has given its known answer.
+    proven: Vec<AtomicBool>,
 }
 
 impl Cpu {
@@ -90,7 +94,21 @@ impl Cpu {
 
     /// A given level, on `threads` threads; zero takes the default.
     pub fn with(level: Level, threads: usize) -> Result<Self> {
-        Ok(Self { level, tables: fft::Tables::new(level), workers: Workers::new(threads)? })
+        let proven = Call::KERNELS.iter().map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { level, tables: fft::Tables::new(level), workers: Workers::new(threads)?, proven })
+    }
+
+    /// Has a kernel give its known answer before its first use, since a compiler or a processor can be wrong too.
+    fn prove(&self, call: &Call) -> Result<()> {
+        let about = call.about();
+        let flags = Call::KERNELS.iter().zip(&self.proven);
+        for (_, proven) in
+            flags.filter(|(kernel, proven)| !proven.load(Ordering::Relaxed) && kernel.name == about.name)
+        {
+            about.check_known_answer(&OnTrial(self))?;
+            proven.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 }
 
@@ -100,13 +118,23 @@ impl Backend for Cpu {
         format!("cpu ({}, {threads} thread{})", self.level, if threads == 1 { "" } else { "s" })
     }
 
-    fn copy(&self, from: &Rows, to: &mut Rows) -> Result<()> {
-        to.holds(from.rows(), from.width())?;
-        self.write(to, 0, words(from)?)
+    fn lanes(&self) -> usize {
+        self.workers.threads()
     }
-}
 
-impl Memory for Cpu {
+    fn load(&self, source: &Source) -> Result<Tables> {
+        Ok(match source {
+            Source::Key(key) => Tables::new(source, self.load_key(key)?),
+            Source::Squashing(key) => Tables::new(source, self.load_squash_key(key)?),
+            Source::Ring(ring) => Tables::new(source, self.load_ring(ring)?),
+        })
+    }
+
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        self.prove(call)?;
+        call.dispatch(self, inputs, to)
+    }
+
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
         Rows::new(rows, width, zeroed::<u32>)
     }
@@ -124,5 +152,11 @@ impl Memory for Cpu {
 
     fn finish(&self) -> Result<()> {
         Ok(())
+    }
+}
+
+impl Runs<kernels::CopyRows> for Cpu {
+    fn execute(&self, _: &kernels::CopyRows, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        self.write(to, 0, words(inputs.source(0)?)?)
     }
 }

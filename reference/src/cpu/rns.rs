@@ -9,8 +9,9 @@ use super::halves::{self, Halves};
 use super::ntt::Ntt;
 use super::simd::{Kernel, Lanes, unroll};
 use super::{Cpu, words, words_mut};
-use crate::rns::{Conversion, DeviceRing, Dot, Linear, Modulus, Rns, Transform, check_ring, galois_source};
-use crate::{Result, Rows};
+use crate::kernels;
+use crate::rns::{DotJob, LinearJob, Modulus, NttJob, RingSpec, galois_source};
+use crate::{Inputs, Result, Rows, Runs};
 
 /// The limbs of a buffer.
 #[derive(Clone, Copy)]
@@ -61,12 +62,12 @@ impl Kernel for Lift<'_> {
     }
 }
 
-/// One job of [`Rns::linear`].
+/// One job of [`kernels::Linear`].
 struct Combination<'a> {
     m: Modulus,
     from: [Option<Limbs<'a>>; 2],
     galois: u32,
-    job: &'a Linear,
+    job: &'a LinearJob,
     to: &'a mut [u64],
 }
 
@@ -117,89 +118,66 @@ impl Cpu {
         work.sort_by_key(|work| target(work.0).1);
         self.workers.for_each(work.into_par_iter(), |(job, limb)| each(job, limb))
     }
+
+    /// The twiddles of every prime.
+    pub(super) fn load_ring(&self, ring: &RingSpec) -> Result<Vec<Ntt>> {
+        let tables = ring.moduli().par_iter().map(|&modulus| Ntt::new(self.level, ring.size(), modulus));
+        self.workers.run(|| Ok(tables.collect()))
+    }
 }
 
-impl Rns for Cpu {
-    fn load_ring(&self, size: usize, primes: &[u64]) -> Result<DeviceRing> {
-        let moduli = check_ring(size, primes)?;
-        let tables: Vec<Ntt> =
-            self.workers.run(|| Ok(moduli.par_iter().map(|&m| Ntt::new(self.level, size, m)).collect()))?;
-        Ok(DeviceRing::new(size, moduli, tables))
+impl Runs<kernels::Ntt> for Cpu {
+    fn execute(&self, call: &kernels::Ntt, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let tables = inputs.storage::<Vec<Ntt>>()?;
+        let moduli = inputs.ring()?.moduli();
+        let from = inputs.from[0].map(Limbs::of).transpose()?;
+        let transform = |job: &NttJob, limb: &mut [u64]| {
+            let from = from.map(|from| from.row(job.from as usize));
+            if job.from_prime != job.prime {
+                let primes = [job.from_prime, job.prime].map(|prime| moduli[prime as usize]);
+                self.level.run(Lift { primes, from, to: limb });
+            } else if let Some(from) = from {
+                limb.copy_from_slice(from);
+            }
+            tables[job.prime as usize].run(call.inverse, limb);
+        };
+        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, transform)
     }
+}
 
-    fn ntt(
-        &self,
-        ring: &DeviceRing,
-        inverse: bool,
-        from: Option<&Rows>,
-        jobs: &[Transform],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_ntt(inverse, from, jobs, to)?;
-        let (tables, from, moduli) =
-            (ring.storage::<Vec<Ntt>>()?, from.map(Limbs::of).transpose()?, ring.moduli());
-        self.for_each_job(
-            jobs,
-            |job| (job.to, job.prime),
-            to,
-            |job, limb| {
-                let from = from.map(|from| from.row(job.from as usize));
-                if job.from_prime != job.prime {
-                    let primes = [job.from_prime, job.prime].map(|prime| moduli[prime as usize]);
-                    self.level.run(Lift { primes, from, to: limb });
-                } else if let Some(from) = from {
-                    limb.copy_from_slice(from);
-                }
-                tables[job.prime as usize].run(inverse, limb);
-            },
-        )
+impl Runs<kernels::Linear> for Cpu {
+    fn execute(&self, call: &kernels::Linear, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let moduli = inputs.ring()?.moduli();
+        let from = [inputs.from[0].map(Limbs::of).transpose()?, inputs.from[1].map(Limbs::of).transpose()?];
+        let combine = |job: &LinearJob, to: &mut [u64]| {
+            self.level.run(Combination { m: moduli[job.prime as usize], from, galois: call.galois, job, to })
+        };
+        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, combine)
     }
+}
 
-    fn linear(
-        &self,
-        ring: &DeviceRing,
-        from: [Option<&Rows>; 2],
-        galois: u32,
-        jobs: &[Linear],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_linear(from, galois, jobs, to)?;
-        let from = [from[0].map(Limbs::of).transpose()?, from[1].map(Limbs::of).transpose()?];
-        self.for_each_job(
-            jobs,
-            |job| (job.to, job.prime),
-            to,
-            |job, to| {
-                self.level.run(Combination { m: ring.moduli()[job.prime as usize], from, galois, job, to })
-            },
-        )
+impl Runs<kernels::Dot> for Cpu {
+    fn execute(&self, call: &kernels::Dot, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let moduli = inputs.ring()?.moduli();
+        let source = |index| Limbs::of(inputs.source(index)?);
+        let from = [source(0)?, source(1)?, source(2)?];
+        let sum = |job: &DotJob, to: &mut [u64]| {
+            self.level.run(Sum { m: moduli[job.prime as usize], from, job, to })
+        };
+        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, sum)
     }
+}
 
-    fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()> {
-        ring.check_dot(from, jobs, to)?;
-        let from = [Limbs::of(from[0])?, Limbs::of(from[1])?, Limbs::of(from[2])?];
-        self.for_each_job(
-            jobs,
-            |job| (job.to, job.prime),
-            to,
-            |job, to| self.level.run(Sum { m: ring.moduli()[job.prime as usize], from, job, to }),
-        )
-    }
-
-    /// Here threads share the coefficients, since every target needs every source.
-    fn convert(
-        &self,
-        ring: &DeviceRing,
-        how: &Conversion,
-        from: &Rows,
-        jobs: &[[u32; 2]],
-        to: &mut Rows,
-    ) -> Result<()> {
-        ring.check_convert(how, from, jobs, to)?;
-        let (size, targets, from, to) =
-            (ring.size(), how.targets().len(), Limbs::of(from)?, cast_slice_mut::<_, u64>(words_mut(to)?));
-        let (moduli, weights) = (ring.moduli(), &conversion::weights(ring.moduli(), how));
-        for job in jobs.iter().filter(|_| targets > 0) {
+/// Here threads share the coefficients, since every target needs every source.
+impl Runs<kernels::Convert> for Cpu {
+    fn execute(&self, call: &kernels::Convert, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (ring, how) = (inputs.ring()?, &*call.how);
+        let (size, moduli) = (ring.size(), ring.moduli());
+        let from = Limbs::of(inputs.source(0)?)?;
+        let to = cast_slice_mut::<_, u64>(words_mut(to)?);
+        let targets = how.targets().len();
+        let weights = &conversion::weights(moduli, how);
+        for job in &call.jobs {
             let limbs = to[job[1] as usize * size..].chunks_mut(size).take(targets);
             let mut limbs: Vec<_> = limbs.map(|limb| limb.chunks_mut(PIECE)).collect();
             let mut pieces = Vec::with_capacity(size / PIECE * targets);

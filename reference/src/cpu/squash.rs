@@ -1,7 +1,5 @@
 //! The 128-bit bootstrap on the CPU. A thread takes one ciphertext at a time.
 
-use std::sync::Arc;
-
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use dyn_stack::PodStack;
 use rayon::prelude::*;
@@ -13,16 +11,16 @@ use super::simd::{Kernel, Lanes, Level};
 use super::{ALIGN, Buffer, Cpu, words, words_mut, zeroed};
 use crate::f128::F128;
 use crate::fourier::{Format, RUN, Width};
-use crate::squash::{self, DIMENSION, DROPPED, LOG_DELTA, PARTS, SQUASHED, Squash, SquashKey};
-use crate::tfhe::{Decomposition, DeviceKey, GROUP, Kind, N, Shape};
+use crate::squash::{self, DIMENSION, DROPPED, LOG_DELTA, PARTS, SQUASHED, SquashKey};
+use crate::tfhe::{Decomposition, GROUP, Kind, N, Shape};
 use crate::twiddles::{WIDE_ROOTS, exponent};
-use crate::{Result, Rows};
+use crate::{Inputs, Result, Rows, Runs, kernels};
 
 /// Doubles in a spectrum.
 const SPECTRUM: usize = 2 * N;
 const TORUS: Format = Format::Torus(Width::U128);
 
-struct Key(Buffer<f64>);
+pub(super) struct Key(Buffer<f64>);
 
 /// Folds each level of one polynomial's digits into its spectrum: of `X^power · polynomial − polynomial` if there
 /// is a power, or else of the polynomial itself.
@@ -191,19 +189,23 @@ fn monomial(power: usize, to: &mut [f64]) {
     }
 }
 
-impl Squash for Cpu {
-    fn load_squash_key(&self, key: &Arc<SquashKey>) -> Result<DeviceKey> {
+impl Cpu {
+    pub(super) fn load_squash_key(&self, key: &SquashKey) -> Result<Key> {
         let mut spectra = zeroed(2 * key.words().len())?;
         let work = key.words().par_chunks(N).zip(spectra.par_chunks_mut(SPECTRUM));
         self.workers.for_each(work, |(from, to)| forward(self.level, TORUS, cast_slice(from), to))?;
-        Ok(DeviceKey::new(key.shape(), Key(spectra)))
+        Ok(Key(spectra))
     }
+}
 
-    fn squash(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
-        squash::check_squash(key, from, count, to)?;
-        let (shape, Key(key)) = (key.shape(), key.storage()?);
-        let work =
-            words(from)?.par_chunks(shape.small()).zip(words_mut(to)?.par_chunks_mut(SQUASHED)).take(count);
+impl Runs<kernels::Squash> for Cpu {
+    fn execute(&self, call: &kernels::Squash, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (shape, Key(key)) = (inputs.squashing_key()?, inputs.storage()?);
+        let from = inputs.source(0)?;
+        let work = words(from)?
+            .par_chunks(shape.small())
+            .zip(words_mut(to)?.par_chunks_mut(SQUASHED))
+            .take(call.count);
         let rotate = |(from, to): (&[u32], &mut [u32])| {
             self.workers.with_scratch(|stack| {
                 Rotation::new(self.level, shape.kind, stack).run(shape, key, from, cast_slice_mut(to))

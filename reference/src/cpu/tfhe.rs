@@ -1,26 +1,25 @@
 //! The TFHE family on the CPU: how threads share each call.
 
-use std::sync::{Arc, Mutex, PoisonError};
-
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{
     ALIGN, Buffer, Cpu, MAX_GROUP, accumulator, classic, combine, keyswitch, multi_bit, words, words_mut,
     zeroed,
 };
-use crate::tfhe::{self, DeviceKey, HostKey, Kind, LARGE, Lookup, N, Sum, Tfhe};
-use crate::{Result, Rows};
+use crate::tfhe::{HostKey, Kind, LARGE, N};
+use crate::{Inputs, Result, Rows, Runs, kernels};
 
 /// A key in the layout of one vector level.
-struct Key {
+pub(super) struct Key {
     lanes: usize,
     keyswitch: Buffer<u32>,
     bootstrap: Buffer<f64>,
 }
 
 impl Cpu {
-    fn key<'a>(&self, key: &'a DeviceKey) -> Result<&'a Key> {
-        Some(key.storage::<Key>()?)
+    fn key<'a>(&self, inputs: Inputs<'a>) -> Result<&'a Key> {
+        Some(inputs.storage::<Key>()?)
             .filter(|key| key.lanes == self.level.lanes())
             .ok_or_else(crate::backend::foreign)
     }
@@ -30,30 +29,31 @@ impl Cpu {
         let groups = count.div_ceil(MAX_GROUP).next_multiple_of(self.workers.threads()).min(count);
         (0..groups).into_par_iter().with_max_len(1).map(move |i| i * count / groups..(i + 1) * count / groups)
     }
-}
 
-impl Tfhe for Cpu {
-    fn load_key(&self, key: &Arc<HostKey>) -> Result<DeviceKey> {
+    pub(super) fn load_key(&self, key: &HostKey) -> Result<Key> {
         let (shape, stride) = (key.shape(), keyswitch::stride(key.shape()));
         let mut keyswitch = zeroed(shape.keyswitch_rows() * stride)?;
         key.round_keyswitch(stride, &mut keyswitch);
         let mut bootstrap = zeroed(key.bootstrap().len())?;
         self.transform_key(key, &mut bootstrap)?;
-        Ok(DeviceKey::new(shape, Key { lanes: self.level.lanes(), keyswitch, bootstrap }))
+        Ok(Key { lanes: self.level.lanes(), keyswitch, bootstrap })
     }
+}
 
-    fn combine(&self, from: &Rows, sums: &[Sum], to: &mut Rows) -> Result<()> {
-        tfhe::check_combine(from, sums, to)?;
-        let (width, from) = (from.width(), words(from)?);
-        let work = words_mut(to)?.par_chunks_mut(width).zip(sums).with_min_len(MAX_GROUP);
+impl Runs<kernels::Combine> for Cpu {
+    fn execute(&self, call: &kernels::Combine, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (width, from) = (to.width(), words(inputs.source(0)?)?);
+        let work = words_mut(to)?.par_chunks_mut(width).zip(&call.sums).with_min_len(MAX_GROUP);
         self.workers.for_each(work, |(to, sum)| self.level.run(combine::Combine { from, sum, to }))
     }
+}
 
-    /// Reading the key costs more than multiplying by it. So threads share a group's coefficients
-    /// rather than its ciphertexts, and the key is read once for the whole group.
-    fn keyswitch(&self, key: &DeviceKey, from: &Rows, count: usize, to: &mut Rows) -> Result<()> {
-        tfhe::check_keyswitch(key, from, count, to)?;
-        let (shape, key) = (key.shape(), &self.key(key)?.keyswitch[..]);
+/// Reading the key costs more than multiplying by it. So threads share a group's coefficients rather than its
+/// ciphertexts, and the key is read once for the whole group.
+impl Runs<kernels::Keyswitch> for Cpu {
+    fn execute(&self, call: &kernels::Keyswitch, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (shape, key) = (inputs.key()?, &self.key(inputs)?.keyswitch[..]);
+        let (from, count) = (inputs.source(0)?, call.count);
         let (stride, parts) = (keyswitch::stride(shape), self.workers.threads());
         let groups = words(from)?[..count * LARGE].par_chunks(2 * MAX_GROUP * LARGE);
         let groups =
@@ -66,7 +66,7 @@ impl Tfhe for Cpu {
                     let (to, _) = stack.make_aligned_raw(from.len() / LARGE * stride, ALIGN);
                     let coefficients = part * LARGE / parts..(part + 1) * LARGE / parts;
                     self.level.run(keyswitch::Keyswitch { shape, key, from, coefficients, to });
-                    let mut total = total.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut total = total.lock();
                     for (total, part) in total.chunks_mut(shape.small()).zip(to.chunks(stride)) {
                         total
                             .iter_mut()
@@ -78,11 +78,14 @@ impl Tfhe for Cpu {
         };
         self.workers.run(|| groups.try_for_each(switch))
     }
+}
 
-    fn bootstrap(&self, key: &DeviceKey, from: &Rows, lookups: &[Lookup], to: &mut Rows) -> Result<()> {
-        tfhe::check_bootstrap(key, from, lookups, to)?;
-        let (shape, key, tables) = (key.shape(), &self.key(key)?.bootstrap[..], &self.tables);
-        let (from, to) = (words(from)?, Mutex::new(words_mut(to)?));
+impl Runs<kernels::Bootstrap> for Cpu {
+    fn execute(&self, call: &kernels::Bootstrap, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let (shape, key) = (inputs.key()?, &self.key(inputs)?.bootstrap[..]);
+        let (from, to) = (words(inputs.source(0)?)?, Mutex::new(words_mut(to)?));
+        let lookups = &call.lookups;
+        let tables = &self.tables;
         let idle_threads = lookups.len() < self.workers.threads();
         let rotate = |group: std::ops::Range<usize>| {
             let from = &from[group.start * shape.small()..group.end * shape.small()];
@@ -104,16 +107,12 @@ impl Tfhe for Cpu {
                         stack,
                     ),
                 }
-                let mut to = to.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut to = to.lock();
                 for (lookup, pair) in lookups.iter().zip(accumulators.chunks(2 * N)) {
                     accumulator::extract(lookup, pair, &mut to[lookup.row as usize * LARGE..]);
                 }
             })
         };
         self.workers.run(|| self.groups(lookups.len()).try_for_each(rotate))
-    }
-
-    fn lanes(&self) -> usize {
-        self.workers.threads()
     }
 }

@@ -1,30 +1,40 @@
 //! The CPU backend's threads, and the scratch memory that they reuse.
 
-use std::sync::{Mutex, PoisonError};
-
 use dyn_stack::{PodBuffer, PodStack, StackReq};
+use parking_lot::Mutex;
 use rayon::iter::plumbing::{Producer, ProducerCallback};
 use rayon::prelude::*;
 
+use crate::fork::PerProcess;
 use crate::{Fault, Result};
 
 /// A pool of threads of our own, so that a caller's `rayon` work never runs inside ours.
+///
+/// A forked child inherits no threads, so it starts a new pool on first use.
 pub struct Workers {
-    pool: rayon::ThreadPool,
-    scratch: Mutex<Vec<PodBuffer>>,
+    threads: usize,
+    pool: PerProcess<rayon::ThreadPool>,
+    scratch: PerProcess<Mutex<Vec<PodBuffer>>>,
 }
 
 impl Workers {
-    /// Starts `threads` threads. Zero takes `RAYON_NUM_THREADS`, or else one a core.
+    /// Starts `threads` threads. Zero takes `RAYON_NUM_THREADS`, or else one for each core.
     pub fn new(threads: usize) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        let pool = builder.thread_name(|index| format!("lockstep-{index}")).build().map_err(no_thread)?;
-        Ok(Self { pool, scratch: Mutex::default() })
+        let mut workers = Self { threads, pool: PerProcess::new(), scratch: PerProcess::new() };
+        workers.threads = workers.pool()?.current_num_threads();
+        Ok(workers)
+    }
+
+    fn pool(&self) -> Result<&rayon::ThreadPool> {
+        self.pool.get_or_try_init(|| {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
+            builder.thread_name(|index| format!("lockstep-{index}")).build().map_err(no_thread)
+        })
     }
 
     /// How many threads there are.
     pub fn threads(&self) -> usize {
-        self.pool.current_num_threads()
+        self.threads
     }
 
     /// Runs `work` on the pool, and waits.
@@ -32,11 +42,12 @@ impl Workers {
     /// A thread of another `rayon` pool would take up that pool's jobs while it waits, and one of those
     /// could want a lock that our caller holds. So such a thread waits for a plain one instead.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let pool = self.pool()?;
         if rayon::current_thread_index().is_none() {
-            return self.pool.install(work);
+            return pool.install(work);
         }
         std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, || self.pool.install(work));
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || pool.install(work));
             thread.map_err(no_thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
@@ -75,14 +86,14 @@ impl Workers {
 
     /// Lends `work` a stack with room for any one task.
     pub(super) fn with_scratch<T>(&self, work: impl FnOnce(&mut PodStack) -> T) -> Result<T> {
-        let spare = self.scratch.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = self.scratch.get().lock().pop();
         let mut buffer = match spare {
             Some(buffer) => buffer,
             None => PodBuffer::try_new(StackReq::new_aligned::<u8>(super::SCRATCH, super::ALIGN))
                 .map_err(|_| Fault::OutOfMemory("the host has no room for a thread's scratch".into()))?,
         };
         let result = work(PodStack::new(&mut buffer));
-        self.scratch.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+        self.scratch.get().lock().push(buffer);
         Ok(result)
     }
 }

@@ -1,22 +1,16 @@
-//! The RNS family of kernels, and the checks of their arguments that all backends share.
-//!
-//! A row is one *limb*: a polynomial's residues modulo one prime, as 64-bit words. A call has a job for each row that it
-//! writes, so it serves any number of limbs and polynomials. Inputs and results are canonical residues, so every exact
-//! method gives the same bytes. Where a source buffer is optional, `None` means the target, and then a job reads only
-//! the row that it writes.
+//! The primes, tables and job types of the RNS kernels.
 
 mod modulus;
 
-use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 pub use modulus::{Factor, MAX_BITS, Modulus, is_prime};
 
-use crate::backend::foreign;
+use crate::Result;
 use crate::fault::require;
-use crate::{Result, Rows};
 
 /// The fewest coefficients in a polynomial.
 pub const MIN_SIZE: usize = 1 << 10;
@@ -25,49 +19,14 @@ pub const MAX_SIZE: usize = 1 << 17;
 /// The most products in a sum, which then fits 128 bits with one more.
 pub const MAX_TERMS: usize = 63;
 
-/// Batched kernels on limbs that stay on the device.
-pub trait Rns {
-    /// Puts the tables of some primes on the device. Jobs name the primes by their positions.
-    fn load_ring(&self, size: usize, primes: &[u64]) -> Result<DeviceRing>;
-    /// The negacyclic transform or its inverse. Word `i` of a transform is the polynomial's value at ψ^(2r + 1), where
-    /// ψ is the smallest primitive 2N-th root, and `r` is `i` with its bits reversed.
-    fn ntt(
-        &self,
-        ring: &DeviceRing,
-        inverse: bool,
-        from: Option<&Rows>,
-        jobs: &[Transform],
-        to: &mut Rows,
-    ) -> Result<()>;
-    /// Linear combinations. Unless `galois` is 1, the inputs are transforms, and X becomes X^`galois` in them.
-    fn linear(
-        &self,
-        ring: &DeviceRing,
-        from: [Option<&Rows>; 2],
-        galois: u32,
-        jobs: &[Linear],
-        to: &mut Rows,
-    ) -> Result<()>;
-    /// Sums of pointwise products: plain and tensor products, and the inner product with a key.
-    fn dot(&self, ring: &DeviceRing, from: [&Rows; 3], jobs: &[Dot], to: &mut Rows) -> Result<()>;
-    /// Takes coefficients to other primes. Each job is the first of its source rows, and the first of its target rows.
-    fn convert(
-        &self,
-        ring: &DeviceRing,
-        how: &Conversion,
-        from: &Rows,
-        jobs: &[[u32; 2]],
-        to: &mut Rows,
-    ) -> Result<()>;
-}
-
 /// One limb's transform.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Transform {
+pub struct NttJob {
     /// The source row.
     pub from: u32,
-    /// The prime of the source row. If it is another, the residues nearest to zero are taken; only forward.
+    /// The prime of the source row. If it differs from `prime`, which only a forward transform allows, each residue
+    /// is lifted to its representative nearest to zero.
     pub from_prime: u32,
     /// The target row.
     pub to: u32,
@@ -78,7 +37,7 @@ pub struct Transform {
 /// `factors[0] * a + factors[1] * b + constant`. A row whose factor is zero is not read.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Linear {
+pub struct LinearJob {
     /// The row in each source.
     pub from: [u32; 2],
     /// The target row.
@@ -95,7 +54,7 @@ pub struct Linear {
 /// row `from[2]` of the third, which is not read if that is zero.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Dot {
+pub struct DotJob {
     /// The first row in each source.
     pub from: [u32; 3],
     /// The rows from one term to the next.
@@ -110,7 +69,7 @@ pub struct Dot {
     pub factor: u64,
 }
 
-impl Dot {
+impl DotJob {
     /// The row of term `k` in source `side`.
     pub fn row(&self, side: usize, k: u32) -> usize {
         (i64::from(self.from[side]) + i64::from(self.steps[side]) * i64::from(k)) as usize
@@ -209,34 +168,29 @@ pub fn ring_primes(size: usize, range: Range<u64>) -> impl DoubleEndedIterator<I
     (first..end).map(move |k| k * step + 1).filter(|&q| is_prime(q))
 }
 
-/// Checks a ring's size and primes, and gives their moduli.
-pub fn check_ring(size: usize, primes: &[u64]) -> Result<Vec<Modulus>> {
-    require!(
-        size.is_power_of_two() && (MIN_SIZE..=MAX_SIZE).contains(&size),
-        "a ring of size {size} is not supported; use a power of two from {MIN_SIZE} to {MAX_SIZE}"
-    );
-    for (i, &q) in primes.iter().enumerate() {
-        require!(
-            is_prime(q) && q % (2 * size as u64) == 1,
-            "{q} is not a prime of at most {MAX_BITS} bits that is 1 modulo {}",
-            2 * size
-        );
-        require!(!primes[..i].contains(&q), "the prime {q} is there twice");
-    }
-    Ok(primes.iter().copied().map(Modulus::new).collect())
-}
-
-/// A ring's tables on a device.
-pub struct DeviceRing {
+/// The size of a ring's polynomials, and primes that suit it. Jobs name the primes by their positions.
+#[derive(Clone, Debug)]
+pub struct RingSpec {
     size: usize,
-    moduli: Vec<Modulus>,
-    storage: Box<dyn Any + Send + Sync>,
+    moduli: Arc<[Modulus]>,
 }
 
-impl DeviceRing {
-    /// Wraps a backend's own tables.
-    pub fn new(size: usize, moduli: Vec<Modulus>, storage: impl Any + Send + Sync) -> Self {
-        Self { size, moduli, storage: Box::new(storage) }
+impl RingSpec {
+    /// Checks the size and the primes.
+    pub fn new(size: usize, primes: &[u64]) -> Result<Self> {
+        require!(
+            size.is_power_of_two() && (MIN_SIZE..=MAX_SIZE).contains(&size),
+            "a ring of size {size} is not supported; use a power of two from {MIN_SIZE} to {MAX_SIZE}"
+        );
+        for (i, &q) in primes.iter().enumerate() {
+            require!(
+                is_prime(q) && q % (2 * size as u64) == 1,
+                "{q} is not a prime of at most {MAX_BITS} bits that is 1 modulo {}",
+                2 * size
+            );
+            require!(!primes[..i].contains(&q), "the prime {q} is there twice");
+        }
+        Ok(Self { size, moduli: primes.iter().copied().map(Modulus::new).collect() })
     }
 
     /// Coefficients in a polynomial.
@@ -244,99 +198,13 @@ impl DeviceRing {
         self.size
     }
 
+    /// The 32-bit words in a limb.
+    pub fn width(&self) -> usize {
+        2 * self.size
+    }
+
     /// The primes.
     pub fn moduli(&self) -> &[Modulus] {
         &self.moduli
-    }
-
-    /// The storage, for the backend that made it.
-    pub fn storage<T: Any>(&self) -> Result<&T> {
-        self.storage.downcast_ref().ok_or_else(foreign)
-    }
-
-    fn check_prime(&self, prime: u32) -> Result<()> {
-        require!((prime as usize) < self.moduli.len(), "a job names prime {prime} of {}", self.moduli.len());
-        Ok(())
-    }
-
-    fn check_source(&self, from: Option<&Rows>, row: usize, target: u32) -> Result<()> {
-        require!(
-            from.is_some() || row == target as usize,
-            "a job in place reads row {row} and writes row {target}"
-        );
-        from.map_or(Ok(()), |from| from.holds(row.saturating_add(1), 2 * self.size))
-    }
-
-    /// Each job's target row and prime. The rows must grow from job to job.
-    fn check_targets(&self, jobs: impl Iterator<Item = (usize, u32)>, to: &Rows) -> Result<()> {
-        let mut rows = 0;
-        for (row, prime) in jobs {
-            require!(row >= rows, "a job writes row {row} after row {}", rows - 1);
-            self.check_prime(prime)?;
-            rows = row + 1;
-        }
-        to.holds(rows, 2 * self.size)
-    }
-
-    /// Checks the arguments of [`Rns::ntt`].
-    pub fn check_ntt(&self, inverse: bool, from: Option<&Rows>, jobs: &[Transform], to: &Rows) -> Result<()> {
-        for job in jobs {
-            require!(!inverse || job.from_prime == job.prime, "an inverse transform cannot change its prime");
-            self.check_prime(job.from_prime).and(self.check_source(from, job.from as usize, job.to))?;
-        }
-        self.check_targets(jobs.iter().map(|job| (job.to as usize, job.prime)), to)
-    }
-
-    /// Checks the arguments of [`Rns::linear`].
-    pub fn check_linear(
-        &self,
-        from: [Option<&Rows>; 2],
-        galois: u32,
-        jobs: &[Linear],
-        to: &Rows,
-    ) -> Result<()> {
-        require!(galois % 2 == 1, "the Galois element {galois} is not odd");
-        for (job, side) in jobs
-            .iter()
-            .flat_map(|job| [(job, 0), (job, 1)])
-            .filter(|(job, side)| job.factors[*side].value != 0)
-        {
-            require!(galois == 1 || from[side].is_some(), "an automorphism cannot work in place");
-            self.check_source(from[side], job.from[side] as usize, job.to)?;
-        }
-        self.check_targets(jobs.iter().map(|job| (job.to as usize, job.prime)), to)
-    }
-
-    /// Checks the arguments of [`Rns::dot`].
-    pub fn check_dot(&self, from: [&Rows; 3], jobs: &[Dot], to: &Rows) -> Result<()> {
-        for job in jobs {
-            require!(
-                (1..=MAX_TERMS).contains(&(job.terms as usize)),
-                "a sum has {} products, not 1 to {MAX_TERMS}",
-                job.terms
-            );
-            for (side, k) in [(0, 0), (1, 0), (0, job.terms - 1), (1, job.terms - 1)] {
-                self.check_source(Some(from[side]), job.row(side, k), job.to)?;
-            }
-            if job.factor != 0 {
-                self.check_source(Some(from[2]), job.from[2] as usize, job.to)?;
-            }
-        }
-        self.check_targets(jobs.iter().map(|job| (job.to as usize, job.prime)), to)
-    }
-
-    /// Checks the arguments of [`Rns::convert`].
-    pub fn check_convert(&self, how: &Conversion, from: &Rows, jobs: &[[u32; 2]], to: &Rows) -> Result<()> {
-        let sources = how.sources.len();
-        require!(
-            (1..=MAX_TERMS).contains(&sources),
-            "a conversion has {sources} source primes, not 1 to {MAX_TERMS}"
-        );
-        how.sources.iter().try_for_each(|source| self.check_prime(source.0))?;
-        jobs.iter().try_for_each(|job| from.holds(job[0] as usize + sources, 2 * self.size))?;
-        self.check_targets(
-            jobs.iter().flat_map(|job| (job[1] as usize..).zip(how.targets.iter().copied())),
-            to,
-        )
     }
 }

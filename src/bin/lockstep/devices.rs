@@ -1,15 +1,15 @@
 //! `lockstep devices` and `lockstep selftest`.
 
-use lockstep_fhe::unstable::{self, Check, Listing, list_devices};
+use lockstep_fhe::{ARITHMETIC_VERSION, Check, Coverage, Device, DeviceListing};
 use serde_json::json;
 
 use crate::Common;
-use crate::terminal::{Failure, Outcome, fail, print};
+use crate::terminal::{Outcome, fail, print};
 
 /// Lists every device, and marks the one that `--device` picks. If that fails, the list still comes first.
 pub fn list(common: &Common) -> Outcome {
     let picked = common.open().map(|device| device.name());
-    for Listing { name, device, details, unusable } in list_devices()? {
+    for DeviceListing { name, device, details, unusable, .. } in Device::list()? {
         let is_picked = picked.as_ref().is_ok_and(|picked| *picked == device);
         let object = json!({ "name": name, "device": device, "details": details, "picked": is_picked, "unusable": unusable });
         let remark = match unusable {
@@ -26,14 +26,17 @@ pub fn selftest(common: &Common) -> Outcome {
     let device = common.open()?;
     let (name, version) = (device.name(), env!("CARGO_PKG_VERSION"));
     let details =
-        list_devices()?.into_iter().find(|listing| listing.device == name).map(|listing| listing.details);
+        Device::list()?.into_iter().find(|listing| listing.device == name).map(|listing| listing.details);
     let (details, system) =
         (details.unwrap_or_default(), format!("{} {}", std::env::consts::ARCH, std::env::consts::OS));
-    let header = json!({ "version": version, "system": system, "device": name, "details": details });
-    let mut printed =
-        print(common.json, &header, format_args!("lockstep {version} on {system}\n{name}: {details}"));
+    let header = json!({ "version": version, "arithmetic": ARITHMETIC_VERSION, "system": system, "device": name, "details": details });
+    let mut printed = print(
+        common.json,
+        &header,
+        format_args!("lockstep {version} (arithmetic {ARITHMETIC_VERSION}) on {system}\n{name}: {details}"),
+    );
     let (mut checks, mut failures) = (0, 0);
-    unstable::selftest(&device, true, |Check { kernel, case, failure }| {
+    device.selftest(Coverage::Full, |Check { kernel, case, failure, .. }| {
         checks += 1;
         failures += usize::from(failure.is_some());
         let object = json!({ "device": name, "kernel": kernel, "case": case, "ok": failure.is_none(), "failure": failure });
@@ -50,6 +53,6 @@ pub fn selftest(common: &Common) -> Outcome {
             &json!({ "device": name, "passed": checks }),
             format_args!("all {checks} checks passed"),
         ),
-        Err(failure) => Err::<(), Failure>(failure),
+        Err(failure) => Err(failure),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use lockstep_reference::kernels::{Bootstrap, Combine, CopyRows, Keyswitch, Squash};
 use lockstep_reference::squash::{SQUASHED, SquashKey};
-use lockstep_reference::tfhe::{DeviceKey, HostKey, LARGE, Sum};
-use lockstep_reference::{Backend, Fault, Rows};
+use lockstep_reference::tfhe::{HostKey, LARGE, Lookup, Sum};
+use lockstep_reference::{Backend, Fault, Kernel, Rows, Source, Tables};
 
 use super::machine::{Job, Machine};
 use crate::fallible::zeros;
@@ -13,8 +14,8 @@ use crate::{Error, Result};
 
 pub(super) struct Encrypted {
     backend: Arc<dyn Backend>,
-    key: DeviceKey,
-    squashing: Option<DeviceKey>,
+    key: Tables,
+    squashing: Option<Tables>,
     store: Rows,
     /// A batch after its linear combinations, and after its keyswitch.
     combined: Rows,
@@ -30,8 +31,8 @@ impl Encrypted {
         squashing: Option<&Arc<SquashKey>>,
     ) -> Result<Self> {
         Ok(Self {
-            key: backend.load_key(&host_key)?,
-            squashing: squashing.map(|key| backend.load_squash_key(key)).transpose()?,
+            key: backend.load(&Source::Key(host_key.clone()))?,
+            squashing: squashing.map(|key| backend.load(&Source::Squashing(key.clone()))).transpose()?,
             store: backend.alloc(0, LARGE)?,
             combined: backend.alloc(0, LARGE)?,
             switched: backend.alloc(0, host_key.shape().small())?,
@@ -56,7 +57,7 @@ impl Encrypted {
         if self.combined.rows() < sums.len() {
             self.combined = self.larger(&self.combined, sums.len())?;
         }
-        Ok(self.backend.combine(&self.store, sums, &mut self.combined)?)
+        Ok(Combine { sums: sums.into() }.run(&*self.backend, None, [&self.store], &mut self.combined)?)
     }
 
     fn reserve_switched(&mut self, rows: usize) -> Result<()> {
@@ -69,7 +70,12 @@ impl Encrypted {
     fn combine_and_switch(&mut self, sums: &[Sum]) -> Result<()> {
         self.reserve_switched(sums.len())?;
         self.combine(sums)?;
-        Ok(self.backend.keyswitch(&self.key, &self.combined, sums.len(), &mut self.switched)?)
+        let keyswitch = Keyswitch { count: sums.len() };
+        Ok(keyswitch.run(&*self.backend, Some(&self.key), [&self.combined], &mut self.switched)?)
+    }
+
+    fn bootstrap(&mut self, lookups: Vec<Lookup>) -> Result<()> {
+        Ok(Bootstrap { lookups }.run(&*self.backend, Some(&self.key), [&self.switched], &mut self.store)?)
     }
 }
 
@@ -89,7 +95,7 @@ impl Machine for Encrypted {
     fn reserve(&mut self, slots: usize) -> Result<()> {
         if self.store.rows() < slots {
             let mut store = self.larger(&self.store, slots)?;
-            self.backend.copy(&self.store, &mut store)?;
+            CopyRows.run(&*self.backend, None, [&self.store], &mut store)?;
             // A device may report a failed allocation only now, so the old store stays until then.
             self.finish()?;
             self.store = store;
@@ -105,7 +111,7 @@ impl Machine for Encrypted {
         let (sums, lookups): (Vec<_>, Vec<_>) =
             jobs.iter().map(|job| (job.input, job.table.lookup(job.slot))).unzip();
         self.combine_and_switch(&sums)?;
-        Ok(self.backend.bootstrap(&self.key, &self.switched, &lookups, &mut self.store)?)
+        self.bootstrap(lookups)
     }
 
     fn squash(&mut self, sums: &[Sum]) -> Result<Vec<u128>> {
@@ -118,7 +124,7 @@ impl Machine for Encrypted {
         })?;
         let (mut squashed, mut words) =
             (self.backend.alloc(sums.len(), SQUASHED)?, zeros(sums.len() * SQUASHED / 4)?);
-        self.backend.squash(key, &self.switched, sums.len(), &mut squashed)?;
+        Squash { count: sums.len() }.run(&*self.backend, Some(key), [&self.switched], &mut squashed)?;
         self.download(&squashed, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
     }
 
@@ -132,7 +138,7 @@ impl Machine for Encrypted {
         self.reserve_switched(slots.len())?;
         self.backend.write(&mut self.switched, 0, words)?;
         let lookups: Vec<_> = slots.iter().map(|&slot| table.lookup(slot)).collect();
-        Ok(self.backend.bootstrap(&self.key, &self.switched, &lookups, &mut self.store)?)
+        self.bootstrap(lookups)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -11,12 +11,12 @@ use crate::Result;
 use crate::fallible::{check_room, collect, push, reserve, sparse_zeros};
 use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State};
 
-/// The most bootstraps in a batch, for each lane of the machine. Wider levels are cut.
-pub(super) const BATCH: usize = 128;
+/// A lane runs one bootstrap at a time. A level with more than this many for each lane is split into batches.
+pub(super) const BATCH_PER_LANE: usize = 128;
 
 /// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
 pub(super) const MAX_SEGMENT: usize = 1 << 20;
-/// The most intermediate results that a schedule keeps at once, at 8 KiB each. One that would keep more is cut.
+/// The most intermediate results that a schedule keeps at once, at 8 KiB each. A segment that would keep more is shortened.
 const MAX_INTERMEDIATES: usize = 1 << 16;
 /// A bound on the bytes that scheduling takes for each bootstrap. A chain takes the most, with a level and a batch for each.
 const BYTES_PER_TASK: usize = 448;
@@ -60,7 +60,7 @@ struct Task {
     producers: [Option<u32>; TERMS],
     /// The last batch that reads its result, or [`KEPT`].
     last_read: usize,
-    /// The longest chain of tasks that waits for it.
+    /// The number of tasks in the longest chain that depends on this one.
     height: u32,
     /// The level that it runs in, counted from 1; or 0 until that is chosen.
     level: u32,
@@ -68,7 +68,7 @@ struct Task {
     slot: Slot,
 }
 
-/// Stands for a reader outside the schedule.
+/// The `last_read` of a result that is still needed after this schedule.
 const KEPT: usize = usize::MAX;
 
 impl Task {
@@ -100,7 +100,8 @@ impl Schedule {
         loop {
             let mut tasks = tasks(graph, &nodes[..length])?;
             let levels = levels(&mut tasks, lanes);
-            let batches: Vec<_> = levels.iter().flat_map(|level| level.chunks(BATCH * lanes)).collect();
+            let batches: Vec<_> =
+                levels.iter().flat_map(|level| level.chunks(BATCH_PER_LANE * lanes)).collect();
             let (deaths, peak) = lifetimes(&mut tasks, &batches);
             // Work that is alike needs memory in proportion to its length. This aims at 7/8 of the limit.
             let fitting = tasks.len() as u64 * MAX_INTERMEDIATES as u64 * 7 / 8 / peak.max(1) as u64;
@@ -189,7 +190,7 @@ fn tasks(graph: &Graph, nodes: &[NodeId]) -> Result<Vec<Task>> {
 }
 
 /// Notes when each result is made and last read. Gives the results that each batch is the last to read, and the
-/// most such results alive at once.
+/// most intermediate results that are alive at once.
 fn lifetimes(tasks: &mut [Task], batches: &[&[usize]]) -> (Vec<Vec<usize>>, usize) {
     for (number, &i) in
         batches.iter().enumerate().flat_map(|(number, batch)| batch.iter().map(move |i| (number, i)))

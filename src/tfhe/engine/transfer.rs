@@ -104,7 +104,7 @@ impl Engine {
         check_room::<u8>(sizes.into_iter().fold(0, usize::saturating_add))?;
 
         self.run(machine, plain.iter().chain(&small).chain(&pairs), None)?;
-        let batch = schedule::BATCH * machine.lanes();
+        let batch = schedule::BATCH_PER_LANE * machine.lanes();
         let plain = self.in_batches(machine, &plain, batch, |machine, sums| machine.read(sums))?;
         let mut small = self.in_batches(machine, &small, batch, |machine, sums| machine.switch(sums))?;
         small.chunks_mut(small_width).for_each(compress::modulus_switch);

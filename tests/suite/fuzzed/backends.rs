@@ -3,8 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use lockstep_cl::{OpenCl, Options, Variant, devices};
-use lockstep_reference::Backend;
 use lockstep_reference::cpu::{Cpu, Level};
+use lockstep_reference::samples::{Case, Family};
+use lockstep_reference::{Backend, HostCall};
+
+use crate::samples;
 
 /// The reference first, and then every other vector level and every variant of the best OpenCL device.
 pub static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
@@ -22,6 +25,7 @@ pub static BACKENDS: LazyLock<Vec<Arc<dyn Backend>>> = LazyLock::new(|| {
                 variant: Some(variant),
                 bundle_bytes,
                 portable,
+                trials: false,
                 doubles: Some(!portable),
                 ..Options::default()
             },
@@ -41,4 +45,16 @@ pub fn assert_alike<T: PartialEq>(run: impl Fn(usize, &Arc<dyn Backend>) -> T) {
             other.name()
         );
     }
+}
+
+/// Panics unless every backend gives the same for the samples of every kernel of a family, once they have been edited.
+pub fn compare(family: Family, case: &Case, edit: impl Fn(&mut HostCall)) {
+    let mut samples = samples::samples_of(family, case);
+    samples.iter_mut().for_each(edit);
+    samples::assert_alike(&samples, case, BACKENDS.iter().map(|backend| &**backend));
+}
+
+/// Puts the fuzzer's words at the start of a row.
+pub fn overwrite(row: &mut [u32], words: &[u32]) {
+    row.iter_mut().zip(words).for_each(|(to, word)| *to = *word);
 }

@@ -1,23 +1,19 @@
 //! Compares the backends' double-double arithmetic, transforms and 128-bit bootstraps, bit for bit.
 
 use arbitrary::Arbitrary;
-use lockstep_fhe::unstable::FourierSample;
-use lockstep_reference::Backend;
-use lockstep_reference::fourier::Format;
-use lockstep_reference::tfhe::{Kind, Shape};
+use lockstep_reference::samples::{Case, Family};
 
-use super::backends::assert_alike;
+use super::backends::{compare, overwrite};
+use crate::samples::keyed;
 
-/// A seeded batch that starts with the fuzzer's own words and doubles, NaNs and subnormals among them.
+/// A seeded batch whose rows start with the fuzzer's own words. As doubles, they may be NaNs or subnormal.
 #[derive(Arbitrary, Debug)]
 struct Input {
-    format: u8,
     size: u8,
-    count: u8,
+    batch: u8,
     seed: u64,
-    /// A ciphertext to squash, if the first byte is 0 for classic or 1 for multi-bit.
-    squash: (u8, [u32; 5]),
-    doubles: [f64; 16],
+    /// A ciphertext is squashed too, if this is 0 for classic or 1 for multi-bit.
+    squash: u8,
     words: Vec<u32>,
 }
 
@@ -25,19 +21,16 @@ pub fn check(bytes: &[u8]) {
     let input: Input = super::structured(bytes);
     // Large sizes are slow, so they are rare.
     let size = 64 << (input.size % if input.size < 232 { 5 } else { 11 });
-    let format = Format::ALL[usize::from(input.format) % Format::ALL.len()];
-    let mut sample =
-        FourierSample::new(format, size, usize::from(input.count) % (2 + 512 / size), input.seed);
-    sample.polynomials.iter_mut().zip(&input.words).for_each(|(to, word)| *to = *word);
-    for spectrum in sample.points.chunks_mut(size / 2) {
-        bytemuck::cast_slice_mut(spectrum)[..16].copy_from_slice(&input.doubles);
+    let case =
+        Case { seed: input.seed, ..Case::with_size(size, usize::from(input.batch) % (2 + 512 / size)) };
+    let squash = (input.squash < 2).then(|| (Family::Squash, keyed(input.squash == 1, 1, 1, input.seed)));
+    for (family, case) in [(Family::Fourier, case)].into_iter().chain(squash) {
+        compare(family, &case, |sample| {
+            // Each source gets other words, so that products are not all squares.
+            for (index, source) in sample.from.iter_mut().flatten().enumerate() {
+                let words = &input.words[index * input.words.len() / 2..];
+                source.rows_mut().for_each(|row| overwrite(row, words));
+            }
+        });
     }
-    let kind = [Kind::Classic, Kind::MultiBit].get(usize::from(input.squash.0));
-    let run = |backend: &dyn Backend| {
-        let squash = |&kind| {
-            FourierSample::squash(backend, Shape { kind, dimension: 4 }, input.seed, &input.squash.1).unwrap()
-        };
-        (sample.run(backend).unwrap(), kind.map(squash))
-    };
-    assert_alike(|_, backend| run(&**backend));
 }

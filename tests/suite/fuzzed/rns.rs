@@ -1,9 +1,10 @@
 //! Compares the backends' RNS kernels, bit for bit.
 
 use arbitrary::Arbitrary;
-use lockstep_fhe::unstable::RnsSample;
+use lockstep_reference::Call;
+use lockstep_reference::samples::{Case, Family};
 
-use super::backends::assert_alike;
+use super::backends::{compare, overwrite};
 
 /// A seeded sample, each of whose limbs starts with the fuzzer's own words, counted down from the prime.
 #[derive(Arbitrary, Debug)]
@@ -17,9 +18,21 @@ struct Input {
 pub fn check(bytes: &[u8]) {
     let input: Input = super::structured(bytes);
     let size = 1024 << (input.size % if input.size < 240 { 2 } else { 4 });
-    let mut sample = RnsSample { factors: input.factors, ..RnsSample::new(size, input.seed) };
-    for (limb, m) in sample.residues.chunks_mut(size).zip(sample.moduli.iter().cycle()) {
-        limb.iter_mut().zip(&input.words).for_each(|(to, word)| *to = m.q - 1 - word % m.q);
-    }
-    assert_alike(|_, backend| sample.run(&**backend).unwrap());
+    let case = Case { seed: input.seed, ..Case::with_size(size, 2) };
+    let moduli = case.moduli();
+    let [first, second, constant] = input.factors;
+    compare(Family::Rns, &case, |sample| {
+        if let Call::Linear(call) = &mut sample.call {
+            for job in &mut call.jobs {
+                let m = moduli[job.prime as usize];
+                (job.factors, job.constant) = ([m.factor(first), m.factor(second)], m.reduce(constant));
+            }
+        }
+        for rows in sample.from.iter_mut().flatten().chain([&mut sample.to]) {
+            for (limb, m) in rows.rows_mut().zip(moduli.iter().cycle()) {
+                let residues: Vec<_> = input.words.iter().map(|word| m.q - 1 - word % m.q).collect();
+                overwrite(limb, bytemuck::cast_slice(&residues));
+            }
+        }
+    });
 }

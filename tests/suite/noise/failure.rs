@@ -3,8 +3,9 @@
 use lockstep_fhe::Device;
 use lockstep_fhe::tfhe::{ClientKey, Params};
 use lockstep_fhe::unstable::{backend, encrypt, host_key, secret_bits};
-use lockstep_reference::Result;
+use lockstep_reference::kernels::{Bootstrap, Combine, Keyswitch};
 use lockstep_reference::tfhe::{LARGE, Lookup, Sum, narrow};
+use lockstep_reference::{Kernel, Result, Source};
 use rayon::prelude::*;
 
 use super::{Formulas, phase, switched_phase};
@@ -19,10 +20,12 @@ type Moments = [[f64; 2]; 4];
 
 /// Round after round, five times each output goes through the next bootstrap. Every output is decrypted and checked.
 fn one_key(params: &Params, seed: u64, device: &Device, batch: usize, rounds: usize) -> Result<Moments> {
-    let (client, on) = (ClientKey::insecure_from_seed(params, seed), backend(device));
-    let (key, [small, large, _]) =
-        (on.load_key(&host_key(&client.server_key()).unwrap())?, secret_bits(&client).unwrap());
-    let (shape, width) = (key.shape(), key.shape().small());
+    let client = ClientKey::insecure_from_seed(params, seed);
+    let [small, large, _] = secret_bits(&client).unwrap();
+    let host = host_key(&client.server_key()).unwrap();
+    let (shape, width) = (host.shape(), host.shape().small());
+    let on = &**backend(device);
+    let key = on.load(&Source::Key(host))?;
     let (mut outputs, mut combined, mut switched) =
         (on.alloc(batch, LARGE)?, on.alloc(batch, LARGE)?, on.alloc(batch, width)?);
     let fresh = |i: usize| encrypt(&client, ty("u2"), [i as u8 % 4]).words.into_iter().map(narrow);
@@ -35,11 +38,11 @@ fn one_key(params: &Params, seed: u64, device: &Device, batch: usize, rounds: us
     let ((sums, lookups), mut total): ((Vec<_>, Vec<_>), _) =
         ((0..batch as u32).map(job).unzip(), Moments::default());
     for round in 0..=rounds {
-        on.combine(&outputs, &sums, &mut combined)
-            .and_then(|()| on.keyswitch(&key, &combined, batch, &mut switched))?;
+        Combine { sums: sums.clone() }.run(on, None, [&outputs], &mut combined)?;
+        Keyswitch { count: batch }.run(on, Some(&key), [&combined], &mut switched)?;
         on.read(&outputs, 0, &mut before).and_then(|()| on.read(&switched, 0, &mut after))?;
         if round < rounds {
-            on.bootstrap(&key, &switched, &lookups, &mut outputs)?;
+            Bootstrap { lookups: lookups.clone() }.run(on, Some(&key), [&switched], &mut outputs)?;
         }
         let errors = |(i, (before, after)): (usize, (&[u32], &[u32]))| {
             let message = ((i + round) % 4) as f64 * DELTA;
@@ -70,9 +73,10 @@ fn spread(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
     (mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt())
 }
 
-/// A few samples can only fail to refute the bound. Those of a soak must confirm it.
+/// A soak has enough samples to confirm the bound of 2^-128. A quick run confirms a looser one, which a fifth more variance
+/// would break. Keys and encryptions are seeded, so neither fails by chance.
 fn measure(params: Params, soak_keys: u64, soak_rounds: usize) {
-    let (device, keys, batch, rounds) = soak((&*CPU, 2, 64, 2), (&*OPENCL, soak_keys, 8192, soak_rounds));
+    let (device, keys, batch, rounds) = soak((&*CPU, 2, 256, 2), (&*OPENCL, soak_keys, 8192, soak_rounds));
     let all: Vec<_> =
         (0..keys).map(|seed| one_key(&params, 100 + seed, device, batch, rounds).unwrap()).collect();
     let shape = host_key(&ClientKey::generate(&params).server_key()).unwrap().shape();
@@ -109,7 +113,8 @@ fn measure(params: Params, soak_keys: u64, soak_rounds: usize) {
         100.0 * own / variance
     );
     assert!(log_failure(0.0, variance - 5.0 * error) < -128.0 && variance + 5.0 * error > 0.85 * formulas[3]);
-    assert!(soak(true, high < -128.0 && 2.0 * error < 0.005 * variance));
+    let (bound, precision) = soak((-110.0, 0.15), (-128.0, 0.005));
+    assert!(high < bound && 2.0 * error < precision * variance);
 }
 
 #[test]

@@ -8,7 +8,9 @@ mod freshness;
 use lockstep_fhe::tfhe::{ClientKey, Params};
 use lockstep_fhe::unstable::{backend, encrypt, host_key, secret_bits};
 use lockstep_reference::cpu::accumulator::{body_power, power, subset_powers};
+use lockstep_reference::kernels::{Bootstrap, Keyswitch};
 use lockstep_reference::tfhe::{Kind, LARGE, Lookup, N, narrow};
+use lockstep_reference::{Kernel, Source};
 
 use crate::common::{CPU, size, ty};
 
@@ -79,9 +81,11 @@ fn switched_phase(kind: Kind, words: &[u32], secret: &[u64]) -> f64 {
 
 /// `bootstrap_range` holds the bootstrap's variance, as multiples of the formula's.
 fn measure(params: Params, bootstrap_range: [f64; 2]) {
-    let (client, cpu) = (ClientKey::insecure_from_seed(&params, 11), backend(&CPU));
-    let key = cpu.load_key(&host_key(&client.server_key()).unwrap()).unwrap();
-    let (shape, [small, large, _]) = (key.shape(), secret_bits(&client).unwrap());
+    let (client, cpu) = (ClientKey::insecure_from_seed(&params, 11), &**backend(&CPU));
+    let host = host_key(&client.server_key()).unwrap();
+    let shape = host.shape();
+    let key = cpu.load(&Source::Key(host)).unwrap();
+    let [small, large, _] = secret_bits(&client).unwrap();
     let formulas = Formulas::new(shape.kind, shape.dimension as f64);
     let (count, bootstraps) = size((16_384, 1024), (65_536, 8192));
 
@@ -96,7 +100,7 @@ fn measure(params: Params, bootstrap_range: [f64; 2]) {
     let (mut inputs, mut switched) =
         (cpu.alloc(count, LARGE).unwrap(), cpu.alloc(count, shape.small()).unwrap());
     cpu.write(&mut inputs, 0, &fresh.into_iter().map(narrow).collect::<Vec<_>>()).unwrap();
-    cpu.keyswitch(&key, &inputs, count, &mut switched).unwrap();
+    Keyswitch { count }.run(cpu, Some(&key), [&inputs], &mut switched).unwrap();
     let mut words = vec![0; count * shape.small()];
     cpu.read(&switched, 0, &mut words).unwrap();
     let before: Vec<_> = words.chunks(shape.small()).map(|words| phase(words, small)).collect();
@@ -108,8 +112,8 @@ fn measure(params: Params, bootstrap_range: [f64; 2]) {
 
     let table = std::array::from_fn(|i| (i as u32) << 27);
     let lookups: Vec<_> = (0..bootstraps).map(|row| Lookup { table, offset: 0, row }).collect();
-    cpu.bootstrap(&key, &switched, &lookups, &mut inputs).unwrap();
     let mut words = vec![0; lookups.len() * LARGE];
+    Bootstrap { lookups }.run(cpu, Some(&key), [&switched], &mut inputs).unwrap();
     cpu.read(&inputs, 0, &mut words).unwrap();
     let errors: Vec<_> = words.chunks(LARGE).map(|words| phase(words, large)).collect();
     check(&format!("{params}, bootstrap"), &errors, formulas.bootstrap, bootstrap_range);

@@ -2,17 +2,16 @@
 //!
 //! Every repetition has fresh operands, and its results are decrypted and checked outside the time.
 
-mod bootstrap;
 mod integers;
+mod products;
 mod rings;
-mod transforms;
 
 use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use lockstep_fhe::Device;
-use lockstep_fhe::tfhe::{ClientKey, Cost, Evaluator, Params, Plan, ServerKey};
+use lockstep_fhe::tfhe::{ClientKey, Cost, Evaluator, Params, Plan, ServerKey, Stopwatch};
 use serde_json::json;
 
 use crate::terminal::{self, Failure, Outcome, fail, milliseconds};
@@ -129,17 +128,15 @@ impl Bench<'_> {
     fn measure(&self, work: &Work, plan: Option<PlanName>) -> Outcome<(Vec<Run>, Option<Plan>)> {
         match *work {
             Work::Bootstraps(batch) => {
-                let mut case = bootstrap::Case::new(self, batch)?;
-                Ok((repeat(|| case.run())?, None))
+                batches(Stopwatch::bootstraps(&self.client, self.key(), self.device, batch)?, batch)
             }
             Work::Squashes(batch) => {
-                let mut case = transforms::Squashes::new(self, batch)?;
-                Ok((repeat(|| case.run())?, None))
+                batches(Stopwatch::squashes(&self.client, self.key(), self.device, batch)?, batch)
             }
             Work::Ring(case) => Ok((case(self.device)?, None)),
             Work::Products(size, count) => {
                 let mut numbers = Numbers::new();
-                Ok((repeat(|| transforms::products(self.device, size, count, &mut numbers))?, None))
+                Ok((repeat(|| products::time(self.device, size, count, &mut numbers))?, None))
             }
             Work::Circuit(own, circuit) => {
                 let plan = plan.map_or(own, Plan::from);
@@ -149,6 +146,10 @@ impl Bench<'_> {
             }
         }
     }
+}
+
+fn batches(mut stopwatch: Stopwatch<'_>, batch: usize) -> Outcome<(Vec<Run>, Option<Plan>)> {
+    Ok((repeat(|| Ok(Run::of_bootstraps(stopwatch.time()?, batch)))?, None))
 }
 
 fn repeat(mut run: impl FnMut() -> Outcome<Run>) -> Outcome<Vec<Run>> {
@@ -191,11 +192,5 @@ impl Numbers {
         let mut bytes = [0; 8];
         self.0.fill(&mut bytes);
         u64::from_le_bytes(bytes)
-    }
-}
-
-impl From<lockstep_reference::Fault> for Failure {
-    fn from(fault: lockstep_reference::Fault) -> Self {
-        Self::Message(fault.to_string())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use lockstep_fhe::unstable::{Call, Layer, Operands, Source, Tables, backend};
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows};
+use lockstep_fhe::unstable::backend;
+use lockstep_reference::{Backend, Call, Fault, Inputs, Result, Rows, Source, Tables};
 
 use crate::common::CPU;
 
@@ -13,7 +13,7 @@ type Hook = dyn Fn(&str, usize) -> Result<bool> + Send + Sync;
 struct Hooked(Box<Hook>);
 
 pub fn hooked(hook: impl Fn(&str, usize) -> Result<bool> + Send + Sync + 'static) -> Arc<dyn Backend> {
-    Hooked(Box::new(hook)).into_backend()
+    Arc::new(Hooked(Box::new(hook)))
 }
 
 pub fn planted<T>() -> Result<T> {
@@ -26,7 +26,7 @@ impl Hooked {
     }
 }
 
-impl Memory for Hooked {
+impl Backend for Hooked {
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
         self.cpu("alloc", rows)?.alloc(rows, width)
     }
@@ -42,10 +42,6 @@ impl Memory for Hooked {
     fn finish(&self) -> Result<()> {
         self.cpu("finish", 0)?.finish()
     }
-}
-
-impl Layer for Hooked {
-    type Tables = Tables;
 
     fn name(&self) -> String {
         "the hooked device".into()
@@ -55,18 +51,17 @@ impl Layer for Hooked {
         3
     }
 
-    fn load(&self, source: Source) -> Result<Tables> {
-        source.load(self.cpu("load", 1)?)
+    fn load(&self, source: &Source) -> Result<Tables> {
+        self.cpu("load", 1)?.load(source)
     }
 
-    fn run(&self, call: Call, tables: Option<&Tables>, from: &Operands<'_>, to: &mut Rows) -> Result<()> {
-        let (flip, cpu) = (self.0(call.name(), call.jobs(from))?, &**backend(&CPU));
-        call.run(cpu, tables, from, to)?;
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        let flip = self.0(call.about().name, call.jobs(inputs))?;
+        let cpu = backend(&CPU);
+        cpu.run(call, inputs, to)?;
         if flip {
-            let (row, mut words) = (
-                if let Call::Bootstrap(lookups) = &call { lookups[0].row as usize } else { 0 },
-                vec![0; to.width()],
-            );
+            let row = if let Call::Bootstrap(call) = call { call.lookups[0].row as usize } else { 0 };
+            let mut words = vec![0; to.width()];
             cpu.read(to, row, &mut words)?;
             words[2] ^= 1;
             cpu.write(to, row, &words)?;

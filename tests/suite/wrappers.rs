@@ -6,29 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lockstep_fhe::tfhe::{ClientKey, Evaluator};
-use lockstep_fhe::unstable::{
-    Checked, Fallback, FourierSample, INSECURE_CLASSIC, Layer, RnsSample, Sample, Several, backend, device_on,
-};
+use lockstep_fhe::unstable::{Checked, Fallback, INSECURE_CLASSIC, Several, backend, device_on};
 use lockstep_fhe::{Device, Result, ckks};
-use lockstep_reference::Backend;
-use lockstep_reference::fourier::Format;
-use lockstep_reference::tfhe::{Kind, Shape};
+use lockstep_reference::kernels::Bootstrap;
+use lockstep_reference::samples::Family;
+use lockstep_reference::{Backend, Call, Kernel};
 
 use crate::cli::{command, feed, objects};
 use crate::common::{CPU, OPENCL};
-use crate::wrapped::{hooked, planted};
-
-const SHAPE: Shape = Shape { kind: Kind::Classic, dimension: 2 };
-
-/// What a backend gives for every kernel.
-fn every_kernel(backend: &dyn Backend) -> Result<Vec<Vec<u32>>> {
-    let mut results =
-        Sample::new(SHAPE, 20, 1).run(backend, &backend.load_key(&Sample::key(SHAPE, 1)?)?)?.to_vec();
-    results.extend(FourierSample::new(Format::Real, 64, 5, 1).run(backend)?);
-    results.push(FourierSample::squash(backend, SHAPE, 1, &[1 << 25; 6])?);
-    results.extend(RnsSample::new(1024, 1).run(backend)?);
-    Ok(results)
-}
+use crate::hooked::{hooked, planted};
+use crate::samples::{every_kernel, keyed};
 
 /// The digests of a TFHE product, and of some independent CKKS products and their sum.
 fn programs(device: &Device) -> Result<Vec<[u8; 32]>> {
@@ -48,15 +35,15 @@ fn programs(device: &Device) -> Result<Vec<[u8; 32]>> {
 }
 
 fn checked(backend: Arc<dyn Backend>, rate: f64) -> Arc<dyn Backend> {
-    Checked::new(backend, rate).unwrap().into_backend()
+    Arc::new(Checked::new(backend, rate).unwrap())
 }
 
 #[test]
 fn every_layer_gives_the_bytes_of_the_cpu() {
     let (cpu, opencl) = (|| backend(&CPU).clone(), || backend(&OPENCL).clone());
     let expected = (every_kernel(&*cpu()), programs(&CPU));
-    let several = Several::new(vec![opencl(), cpu()]).into_backend();
-    for layer in [checked(opencl(), 1.0), checked(Fallback::new(cpu()).into_backend(), 0.3), several] {
+    let several = Arc::new(Several::new(vec![opencl(), cpu()]));
+    for layer in [checked(opencl(), 1.0), checked(Arc::new(Fallback::new(cpu())), 0.3), several] {
         assert!((every_kernel(&*layer), programs(&device_on(layer.clone()))) == expected, "{}", layer.name());
     }
     assert!(expected.0.is_ok() && expected.1.is_ok());
@@ -64,10 +51,7 @@ fn every_layer_gives_the_bytes_of_the_cpu() {
 
 #[test]
 fn a_checked_device_names_the_kernel_that_flips_one_bit() {
-    for kernel in
-        "copy combine keyswitch bootstrap squash forward inverse multiply probe ntt linear dot convert"
-            .split(' ')
-    {
+    for kernel in Call::KERNELS.iter().map(|kernel| kernel.name) {
         let message =
             every_kernel(&*checked(hooked(move |name, _| Ok(name == kernel)), 1.0)).unwrap_err().to_string();
         assert!(
@@ -79,11 +63,12 @@ fn a_checked_device_names_the_kernel_that_flips_one_bit() {
 
 #[test]
 fn a_checked_device_samples_at_its_rate_and_never_nothing() {
-    let sample = Sample::new(SHAPE, 4, 1);
+    let case = keyed(false, 2, 4, 1);
+    let sample = Bootstrap::samples(&case).remove(0);
     for (rate, range) in [(0.001, 20..80), (0.5, 65..135)] {
         let device = checked(hooked(|name, _| Ok(name == "bootstrap")), rate);
-        let key = device.load_key(&Sample::key(SHAPE, 1).unwrap()).unwrap();
-        let caught = (0..200).filter(|_| sample.run(&*device, &key).is_err()).count();
+        let key = Family::Tfhe.load(&case, &*device).unwrap();
+        let caught = (0..200).filter(|_| sample.run(&*device, key.as_ref()).is_err()).count();
         assert!(range.contains(&caught), "{caught} of 200 at a rate of {rate}");
     }
 }
@@ -102,7 +87,7 @@ fn several_devices_share_wide_levels_by_speed_and_keep_narrow_ones_on_the_fastes
             Ok(false)
         })
     };
-    let both = device_on(Several::new(vec![device(0, 30), device(1, 10)]).into_backend());
+    let both = device_on(Arc::new(Several::new(vec![device(0, 30), device(1, 10)])));
     let server = Evaluator::new(&client.server_key(), &both).unwrap();
     let [a, b] = [u128::MAX / 3, 12345].map(|value| server.load(&client.encrypt(value)).unwrap());
     *jobs.lock().unwrap() = [0; 2];
@@ -128,7 +113,7 @@ fn several_devices_spread_independent_ciphertexts_and_leave_each_where_it_is() {
         ckks::ClientKey::generate(&ckks::Params::insecure_from_bits(1024, &[60, 40], &[60], 40).unwrap());
     let server = ckks::Evaluator::new(
         &client.server_key(),
-        &device_on(Several::new(vec![device(0), device(1)]).into_backend()),
+        &device_on(Arc::new(Several::new(vec![device(0), device(1)]))),
     )
     .unwrap();
     let values: Vec<_> = (0..16).map(|_| server.load(&client.encrypt(&[2.0]).unwrap()).unwrap()).collect();
@@ -172,7 +157,7 @@ fn the_cpu_takes_over_at_any_call_with_the_same_bytes() {
                 std::thread::sleep(Duration::from_millis(pause));
                 if left.fetch_sub(1, Ordering::Relaxed) > 0 { Ok(false) } else { planted() }
             });
-            let device = Fallback::new(dying).into_backend();
+            let device = Arc::new(Fallback::new(dying));
             assert!(
                 (every_kernel(&*device), programs(&device_on(device.clone()))) == expected,
                 "after {calls} calls"

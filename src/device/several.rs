@@ -5,16 +5,17 @@
 //! TFHE stays on the fastest, which hands out shares of its wide bootstraps.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Instant;
 
-use lockstep_reference::rns::Transform;
+use lockstep_reference::kernels::{Bootstrap, Ntt};
+use lockstep_reference::rns::NttJob;
 use lockstep_reference::tfhe::{LARGE, Lookup};
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows, foreign, host_words};
-
-use super::share::Share;
-use super::{Call, Layer, Operands, Source, Tables, lock};
+use lockstep_reference::{
+    Backend, Call, Fault, HostCall, Inputs, Layout, Result, Rows, Source, Tables, foreign, host_words,
+};
+use parking_lot::Mutex;
 
 /// A level of up to this many bootstraps a lane is narrow: moving any of it would cost more than it saves.
 const NARROW: usize = 2;
@@ -31,7 +32,7 @@ pub struct Several {
 }
 
 /// A key or a ring on each device.
-pub struct Everywhere {
+struct Everywhere {
     tables: Vec<Tables>,
     /// The bootstraps that each runs side by side, or 1 for a ring.
     lanes: Vec<usize>,
@@ -55,7 +56,7 @@ struct Rest {
 
 impl Buffer {
     fn forget_all_but(&mut self, home: Option<usize>) {
-        let mut rest = lock(&self.rest);
+        let mut rest = self.rest.lock();
         for (device, copy) in self.copies.iter_mut().enumerate().filter(|(device, _)| Some(*device) != home) {
             rest.stale[device] = copy.take().or(rest.stale[device].take());
         }
@@ -64,7 +65,7 @@ impl Buffer {
 }
 
 fn home(rows: &Rows) -> Option<usize> {
-    lock(&rows.storage::<Buffer>().ok()?.rest).home
+    rows.storage::<Buffer>().ok()?.rest.lock().home
 }
 
 fn least(values: impl Iterator<Item = f64>) -> usize {
@@ -78,17 +79,16 @@ fn measure(device: &dyn Backend, source: &Source, tables: &Tables, lanes: usize)
         Source::Key(key) => {
             let lookups = (0..lanes as u32).map(|row| Lookup { row, ..Lookup::default() }).collect();
             (
-                Call::Bootstrap(lookups),
+                Call::from(Bootstrap { lookups }),
                 [key.shape().small(), LARGE].map(|width| device.alloc(lanes, width)),
                 1,
             )
         }
-        Source::Ring(size, primes) if !primes.is_empty() => {
-            let jobs =
-                (0..LIMBS).map(|row| Transform { from: row, from_prime: 0, to: row, prime: 0 }).collect();
+        Source::Ring(ring) if !ring.moduli().is_empty() => {
+            let jobs = (0..LIMBS).map(|row| NttJob { from: row, from_prime: 0, to: row, prime: 0 }).collect();
             (
-                Call::Ntt { inverse: false, jobs },
-                [(); 2].map(|()| device.alloc(LIMBS as usize, 2 * size)),
+                Call::from(Ntt { inverse: false, jobs }),
+                [(); 2].map(|()| device.alloc(LIMBS as usize, ring.width())),
                 LIMBS,
             )
         }
@@ -99,7 +99,7 @@ fn measure(device: &dyn Backend, source: &Source, tables: &Tables, lanes: usize)
     device.write(&mut from, 0, &zeros)?;
     let mut time = || {
         let start = Instant::now();
-        call.run(device, Some(tables), &[Some(&from)], &mut to)?;
+        device.run(&call, Inputs { tables: Some(tables), from: &[Some(&from)] }, &mut to)?;
         device.finish().map(|()| start.elapsed().as_secs_f64() / f64::from(jobs))
     };
     Ok(time()?.min(time()?).min(time()?))
@@ -114,7 +114,7 @@ impl Several {
     /// A buffer's copy on a device, which is made if need be.
     fn on<'a>(&self, device: usize, rows: &'a Rows) -> Result<&'a Rows> {
         let (Buffer { copies, rest }, backend) = (rows.storage()?, &self.devices[device]);
-        let (place, mut rest) = (copies.get(device).ok_or_else(foreign)?, lock(rest));
+        let (place, mut rest) = (copies.get(device).ok_or_else(foreign)?, rest.lock());
         if let Some(copy) = place.get() {
             return Ok(copy);
         }
@@ -146,12 +146,12 @@ impl Several {
         buffer.copies[device].get_mut().ok_or_else(foreign)
     }
 
-    fn place(&self, call: &Call, tables: Option<&Everywhere>, from: &Operands<'_>, to: &Rows) -> usize {
-        let settled = from.iter().map(|from| from.unwrap_or(to)).chain([to]).find_map(home);
-        let Some(ring) = tables.filter(|tables| matches!(tables.tables[0], Tables::Ring(_))) else {
+    fn place(&self, call: &Call, tables: Option<&Everywhere>, inputs: Inputs<'_>, to: &Rows) -> usize {
+        let settled = inputs.from.iter().map(|from| from.unwrap_or(to)).chain([to]).find_map(home);
+        let Some(ring) = tables.filter(|tables| matches!(tables.tables[0].layout(), Layout::Ring(_))) else {
             return settled.unwrap_or(self.fastest.load(Ordering::Relaxed));
         };
-        let (mut given, seconds, jobs) = (lock(&self.given), lock(&ring.seconds), call.jobs(from) as f64);
+        let (mut given, seconds, jobs) = (self.given.lock(), ring.seconds.lock(), call.jobs(inputs) as f64);
         let device = settled
             .unwrap_or_else(|| least(given.iter().zip(&*seconds).map(|(given, each)| given + each * jobs)));
         given[device] += seconds[device] * jobs;
@@ -161,7 +161,7 @@ impl Several {
     /// How many of a level's bootstraps each device takes: one round of its lanes at a time, to whichever would finish first.
     fn divide(key: &Everywhere, count: usize) -> Vec<usize> {
         let (mut seconds, mut rounds, mut shares) =
-            (lock(&key.seconds).clone(), vec![0.0; key.lanes.len()], vec![0; key.lanes.len()]);
+            (key.seconds.lock().clone(), vec![0.0; key.lanes.len()], vec![0; key.lanes.len()]);
         let rates: Vec<f64> =
             key.lanes.iter().zip(&seconds).map(|(&lanes, each)| lanes as f64 / each).collect();
         for (each, _) in seconds
@@ -189,27 +189,29 @@ impl Several {
         from: &Rows,
         to: &mut Rows,
     ) -> Result<()> {
-        let (counts, device, call) =
-            (Self::divide(key, lookups.len()), &*self.devices[own], Call::Bootstrap(lookups.into()));
+        let counts = Self::divide(key, lookups.len());
+        let device = &*self.devices[own];
+        let inputs = Inputs { tables: Some(&key.tables[own]), from: &[Some(from)] };
+        let call = Bootstrap { lookups: lookups.into() }.into();
         let (mut left, mut shares) = (counts[own] as u32.., Vec::new());
         for other in (0..counts.len()).filter(|&other| other != own && counts[other] > 0) {
             let mut chosen: Vec<u32> = left.by_ref().take(counts[other]).collect();
             chosen.sort_unstable_by_key(|&job| lookups[job as usize].row);
-            shares.push((other, Share::take(device, &call, &chosen, &[Some(from)], to)?));
+            shares.push((other, HostCall::take(device, &call, &chosen, inputs, to)?));
         }
-        let call = Call::Bootstrap(lookups[..counts[own]].into());
+        let call = Bootstrap { lookups: lookups[..counts[own]].into() }.into();
         if shares.is_empty() {
-            return call.run(device, Some(&key.tables[own]), &[Some(from)], to);
+            return device.run(&call, inputs, to);
         }
         let start = Instant::now();
         let note = |device: usize| {
-            let (rounds, mut seconds) = (counts[device].div_ceil(key.lanes[device]), lock(&key.seconds));
+            let (rounds, mut seconds) = (counts[device].div_ceil(key.lanes[device]), key.seconds.lock());
             if rounds > 0 {
                 seconds[device] = seconds[device].midpoint(start.elapsed().as_secs_f64() / rounds as f64);
             }
         };
         thread::scope(|scope| {
-            let threads = shares.iter().map(|(other, share)| {
+            let threads = shares.iter().map(|(other, (share, _))| {
                 let work =
                     || share.run(&*self.devices[*other], Some(&key.tables[*other])).inspect(|_| note(*other));
                 thread::Builder::new()
@@ -217,13 +219,13 @@ impl Several {
                     .map_err(|error| Fault::Device(format!("no thread could start: {error}")))
             });
             let threads = threads.collect::<Result<Vec<_>>>()?;
-            call.run(device, Some(&key.tables[own]), &[Some(from)], to).and_then(|()| device.finish())?;
+            device.run(&call, inputs, to).and_then(|()| device.finish())?;
             note(own);
-            for (thread, (_, share)) in threads.into_iter().zip(&shares) {
+            for (thread, (_, (_, rows))) in threads.into_iter().zip(&shares) {
                 let (words, mut done) =
                     (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, 0);
-                for run in share.targets.chunk_by(|a, b| a + 1 == *b) {
-                    device.write(to, run[0] as usize, &words[done * LARGE..][..run.len() * LARGE])?;
+                for run in rows.chunk_by(|a, b| a + 1 == *b) {
+                    device.write(to, run[0] as usize, &words.words()[done * LARGE..][..run.len() * LARGE])?;
                     done += run.len();
                 }
             }
@@ -232,7 +234,7 @@ impl Several {
     }
 }
 
-impl Memory for Several {
+impl Backend for Several {
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
         let (copies, stale) = self.devices.iter().map(|_| (OnceLock::new(), None)).unzip();
         Rows::new(rows, width, |_| {
@@ -244,11 +246,12 @@ impl Memory for Several {
         if let Some(home) = home(to) {
             return self.devices.get(home).ok_or_else(foreign)?.write(self.only_on(home, to)?, first, words);
         }
-        let waiting = &mut lock(&to.storage::<Buffer>()?.rest).waiting;
+        let span = to.span(first, words.len())?;
+        let waiting = &mut to.storage::<Buffer>()?.rest.lock().waiting;
         if waiting.is_empty() {
             *waiting = host_words(to.rows() * to.width())?;
         }
-        waiting[to.span(first, words.len())?].copy_from_slice(words);
+        waiting[span].copy_from_slice(words);
         Ok(())
     }
 
@@ -268,10 +271,6 @@ impl Memory for Several {
     fn faults(&self) -> u64 {
         self.devices.iter().map(|device| device.faults()).sum()
     }
-}
-
-impl Layer for Several {
-    type Tables = Everywhere;
 
     fn name(&self) -> String {
         self.devices.iter().map(|device| device.name()).collect::<Vec<_>>().join(" + ")
@@ -281,12 +280,12 @@ impl Layer for Several {
         self.devices[self.fastest.load(Ordering::Relaxed)].lanes()
     }
 
-    fn load(&self, source: Source) -> Result<Everywhere> {
+    fn load(&self, source: &Source) -> Result<Tables> {
         let (mut tables, mut lanes, mut seconds) = (Vec::new(), Vec::new(), Vec::new());
         for (i, device) in self.devices.iter().enumerate() {
-            tables.push(source.load(&**device)?);
-            lanes.push(if let Source::Key(_) = &source { device.lanes() } else { 1 });
-            seconds.push(measure(&**device, &source, &tables[i], lanes[i])?.max(1e-9));
+            tables.push(device.load(source)?);
+            lanes.push(if let Source::Key(_) = source { device.lanes() } else { 1 });
+            seconds.push(measure(&**device, source, &tables[i], lanes[i])?.max(1e-9));
         }
         if let Source::Key(_) = source {
             self.fastest.store(
@@ -294,24 +293,31 @@ impl Layer for Several {
                 Ordering::Relaxed,
             );
         }
-        Ok(Everywhere { tables, lanes, seconds: Mutex::new(seconds) })
+        Ok(Tables::new(source, Everywhere { tables, lanes, seconds: Mutex::new(seconds) }))
     }
 
-    fn run(&self, call: Call, tables: Option<&Everywhere>, from: &Operands<'_>, to: &mut Rows) -> Result<()> {
-        let own = self.place(&call, tables, from, to);
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        call.check(inputs, to)?;
+        let tables = inputs.tables.map(Tables::storage::<Everywhere>).transpose()?;
+        let own = self.place(call, tables, inputs, to);
         let device = self.devices.get(own).ok_or_else(foreign)?;
-        let from = from
+        let from = inputs
+            .from
             .iter()
             .map(|from| from.map(|from| self.on(own, from)).transpose())
             .collect::<Result<Vec<_>>>()?;
         let to = self.only_on(own, to)?;
-        match (&call, tables, &from[..]) {
-            (Call::Bootstrap(lookups), Some(key), [Some(from)])
+        match (call, tables, &from[..]) {
+            (Call::Bootstrap(Bootstrap { lookups }), Some(key), [Some(from)])
                 if lookups.len() > NARROW * key.lanes[own] =>
             {
                 self.split(own, key, lookups, from, to)
             }
-            _ => call.run(&**device, tables.and_then(|tables| tables.tables.get(own)), &from, to),
+            _ => device.run(
+                call,
+                Inputs { tables: tables.and_then(|tables| tables.tables.get(own)), from: &from },
+                to,
+            ),
         }
     }
 }

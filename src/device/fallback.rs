@@ -4,39 +4,41 @@
 //! backend gives the same bytes, so nothing above notices. Now and then the buffers are read, and the journal starts anew.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use lockstep_reference::cpu::Cpu;
-use lockstep_reference::{Backend, Fault, Memory, Result, Rows, foreign, host_words};
+use lockstep_reference::{Backend, Call, Fault, Inputs, Result, Rows, Source, Tables, foreign, host_words};
+use parking_lot::Mutex;
 
-use super::{Call, Layer, Operands, Source, Tables, lock};
-
-/// The least of the device's time between two snapshots. The CPU may need a thousand times as long to replay it.
+/// Unless the journal grows too long, a snapshot waits until this much time has been spent in the device's calls. The CPU may
+/// need a thousand times as long to replay that.
 const LEAST_WORK: Duration = Duration::from_millis(200);
-/// The device's time that earns the reading of a word: about forty times what that takes.
+/// For each word that a snapshot must read, the device first works this long. Snapshots then take a fortieth of its time.
 const WORK_A_WORD: Duration = Duration::from_nanos(30);
-/// Words that the journal may grow by, besides twice those of the buffers that are alive.
+/// The journal may grow by this many words, plus twice the size of the buffers whose contents matter.
 const SPARE_WORDS: usize = 1 << 25;
+/// About the most words that describe one job of a call.
+const WORDS_IN_JOB: usize = 18;
 
 type Id = u64;
 
 /// Tables on the device, unless it was lost before they were loaded, and what the CPU would need in their place.
-pub struct Reloadable(Option<Tables>, Arc<Spare>);
+struct Reloadable(Option<Tables>, Arc<CpuTables>);
 
-/// The journal holds only this, so that it keeps no memory on the device.
-struct Spare(Source, OnceLock<Tables>);
+/// The tables' source, and their CPU form once it is loaded. The journal holds this, so it keeps no device memory alive.
+struct CpuTables(Source, OnceLock<Tables>);
 
-impl Spare {
+impl CpuTables {
     fn on(&self, cpu: &dyn Backend) -> Result<&Tables> {
-        self.1.get().map_or_else(|| self.0.load(cpu).map(|loaded| self.1.get_or_init(|| loaded)), Ok)
+        self.1.get().map_or_else(|| cpu.load(&self.0).map(|loaded| self.1.get_or_init(|| loaded)), Ok)
     }
 }
 
 enum Step {
     Alloc(Id, usize, usize),
     Write(Id, usize, Arc<Vec<u32>>),
-    Run(Call, Option<Arc<Spare>>, Vec<Option<Id>>, Id),
+    Run(Call, Option<Arc<CpuTables>>, Vec<Option<Id>>, Id),
     Free(Id),
 }
 
@@ -52,8 +54,7 @@ impl Side {
         self.buffers.get(&id).ok_or_else(foreign)
     }
 
-    /// `own` are a call's tables on the device.
-    fn apply(&mut self, step: &Step, own: Option<&Tables>) -> Result<()> {
+    fn apply(&mut self, step: &Step, device_tables: Option<&Tables>) -> Result<()> {
         match step {
             Step::Alloc(id, rows, width) => {
                 drop(self.buffers.insert(*id, self.backend.alloc(*rows, *width)?))
@@ -64,16 +65,17 @@ impl Side {
             Step::Free(id) => drop(self.buffers.remove(id)),
             Step::Run(call, tables, from, to) => {
                 let tables = if self.is_cpu {
-                    tables.as_deref().map(|spare| spare.on(&*self.backend)).transpose()?
+                    tables.as_deref().map(|cpu_tables| cpu_tables.on(&*self.backend)).transpose()?
                 } else {
-                    own
+                    device_tables
                 };
                 let mut target = self.buffers.remove(to).ok_or_else(foreign)?;
                 let from = from
                     .iter()
                     .map(|id| id.map(|id| self.buffer(id)).transpose())
                     .collect::<Result<Vec<_>>>();
-                let outcome = from.and_then(|from| call.run(&*self.backend, tables, &from, &mut target));
+                let outcome =
+                    from.and_then(|from| self.backend.run(call, Inputs { tables, from: &from }, &mut target));
                 self.buffers.insert(*to, target);
                 outcome?;
             }
@@ -82,15 +84,26 @@ impl Side {
     }
 }
 
+/// The time spent in the device's calls, and the words added to the journal.
+#[derive(Clone, Copy, Default)]
+struct Growth {
+    time: Duration,
+    words: usize,
+}
+
+/// The least growth that a snapshot waits for.
+const LEAST_GROWTH: Growth = Growth { time: LEAST_WORK, words: SPARE_WORDS };
+
 struct State {
     side: Side,
     journal: Vec<Step>,
     /// For each buffer whose contents matter: its words, if the host has them as they are now.
-    known: HashMap<Id, Option<Arc<Vec<u32>>>>,
-    /// The time in the device's calls and the words in the journal since the last snapshot, and when to think of another.
-    grown: (Duration, usize),
-    due: (Duration, usize),
-    /// The device's count of faults, but for the one that the CPU has made good.
+    host_copies: HashMap<Id, Option<Arc<Vec<u32>>>>,
+    /// The growth since the last snapshot.
+    grown: Growth,
+    /// The time or the words at which another snapshot is considered.
+    due: Growth,
+    /// The device's count of faults. It stops before the fault that makes the CPU take over, since the replay loses no work.
     faults: u64,
     next_id: Id,
 }
@@ -103,60 +116,71 @@ impl State {
             outcome if self.side.is_cpu => outcome,
             Err(Fault::Device(cause)) => self.take_over(&cause).and_then(|()| action(&mut self.side)),
             outcome => {
-                (self.grown.0, self.faults) = (self.grown.0 + start.elapsed(), self.side.backend.faults());
+                (self.grown.time, self.faults) =
+                    (self.grown.time + start.elapsed(), self.side.backend.faults());
                 outcome
             }
         }
     }
 
-    /// If this fails, the journal stays for another try.
+    /// If the replay fails, the device stays in use, and only its next fault causes another try.
     fn take_over(&mut self, cause: &str) -> Result<()> {
         log::warn!("{} is lost, so the CPU takes over: {cause}", self.side.backend.name());
         let mut cpu = Side { backend: Arc::new(Cpu::new()?), is_cpu: true, buffers: HashMap::new() };
         self.journal.iter().try_for_each(|step| cpu.apply(step, None))?;
-        (self.side, self.journal, self.known) = (cpu, Vec::new(), HashMap::new());
+        (self.side, self.journal, self.host_copies) = (cpu, Vec::new(), HashMap::new());
         Ok(())
     }
 
-    fn step(&mut self, step: Step, own: Option<&Tables>, words: usize) -> Result<()> {
-        self.attempt(|side| side.apply(&step, own))?;
+    fn step(&mut self, step: Step, device_tables: Option<&Tables>, words: usize) -> Result<()> {
+        self.attempt(|side| side.apply(&step, device_tables))?;
         if !self.side.is_cpu {
             match &step {
                 Step::Write(id, 0, all)
                     if self.side.buffer(*id).is_ok_and(|rows| rows.rows() * rows.width() == all.len()) =>
                 {
-                    self.known.insert(*id, Some(all.clone()))
+                    self.host_copies.insert(*id, Some(all.clone()))
                 }
-                Step::Write(id, ..) | Step::Run(.., id) => self.known.insert(*id, None),
-                Step::Alloc(id, ..) | Step::Free(id) => self.known.remove(id),
+                Step::Write(id, ..) | Step::Run(.., id) => self.host_copies.insert(*id, None),
+                Step::Alloc(id, ..) | Step::Free(id) => self.host_copies.remove(id),
             };
-            self.grown.1 += words + size_of::<Step>() / 4;
+            self.grown.words += words + size_of::<Step>() / 4;
             self.journal.push(step);
         }
         Ok(())
     }
 
     /// Takes a snapshot, if that would cost little beside the work since the last, or if the journal has grown too long.
-    fn look_back(&mut self) -> Result<()> {
+    fn snapshot_if_due(&mut self) -> Result<()> {
         let is_due = |state: &Self| {
-            !state.side.is_cpu && (state.grown.0 >= state.due.0 || state.grown.1 >= state.due.1)
+            !state.side.is_cpu && (state.grown.time >= state.due.time || state.grown.words >= state.due.words)
         };
         if !is_due(self) {
             return Ok(());
         }
         let words = |id: &Id| self.side.buffers.get(id).map_or(0, |rows| rows.rows() * rows.width());
         let unread: usize =
-            self.known.iter().filter(|known| known.1.is_none()).map(|known| words(known.0)).sum();
-        self.due = (
-            LEAST_WORK.max(WORK_A_WORD.mul_f64(unread as f64)),
-            SPARE_WORDS + 2 * self.known.keys().map(words).sum::<usize>(),
-        );
-        if is_due(self) { self.snapshot() } else { Ok(()) }
+            self.host_copies.iter().filter(|known| known.1.is_none()).map(|known| words(known.0)).sum();
+        self.due = Growth {
+            time: LEAST_WORK.max(WORK_A_WORD.mul_f64(unread as f64)),
+            words: SPARE_WORDS + 2 * self.host_copies.keys().map(words).sum::<usize>(),
+        };
+        if !is_due(self) {
+            return Ok(());
+        }
+        match self.snapshot() {
+            // A snapshot that would only shorten a replay can wait until the host has room.
+            Err(Fault::OutOfMemory(_)) if self.grown.words < self.due.words => {
+                self.due.time = 2 * self.grown.time;
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn snapshot(&mut self) -> Result<()> {
         let unread: Vec<Id> =
-            self.known.iter().filter(|known| known.1.is_none()).map(|known| *known.0).collect();
+            self.host_copies.iter().filter(|known| known.1.is_none()).map(|known| *known.0).collect();
         for id in unread {
             let words = self.attempt(|side| {
                 let rows = side.buffer(id)?;
@@ -166,12 +190,13 @@ impl State {
             if self.side.is_cpu {
                 return Ok(());
             }
-            self.known.insert(id, Some(Arc::new(words)));
+            self.host_copies.insert(id, Some(Arc::new(words)));
         }
         let buffers = self.side.buffers.iter().map(|(&id, rows)| Step::Alloc(id, rows.rows(), rows.width()));
-        let contents = self.known.iter().filter_map(|(&id, words)| Some(Step::Write(id, 0, words.clone()?)));
+        let contents =
+            self.host_copies.iter().filter_map(|(&id, words)| Some(Step::Write(id, 0, words.clone()?)));
         self.journal = buffers.chain(contents).collect();
-        (self.grown, self.due) = (Default::default(), (LEAST_WORK, SPARE_WORDS));
+        (self.grown, self.due) = (Default::default(), LEAST_GROWTH);
         Ok(())
     }
 }
@@ -183,10 +208,10 @@ struct Handle(Id, Arc<Mutex<State>>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let mut state = lock(&self.1);
+        let mut state = self.1.lock();
         state.step(Step::Free(self.0), None, 0).ok();
         // A snapshot has become cheaper, and with no buffers it is free.
-        state.due = (LEAST_WORK, SPARE_WORDS);
+        state.due = LEAST_GROWTH;
         if state.side.buffers.is_empty() {
             state.snapshot().ok();
         }
@@ -196,10 +221,10 @@ impl Drop for Handle {
 impl Fallback {
     /// Wraps a device.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        let (faults, due) = (backend.faults(), (LEAST_WORK, SPARE_WORDS));
-        let (side, (journal, known, grown)) =
+        let (faults, due) = (backend.faults(), LEAST_GROWTH);
+        let (side, (journal, host_copies, grown)) =
             (Side { backend, is_cpu: false, buffers: HashMap::new() }, Default::default());
-        Self(Arc::new(Mutex::new(State { side, journal, known, grown, due, faults, next_id: 0 })))
+        Self(Arc::new(Mutex::new(State { side, journal, host_copies, grown, due, faults, next_id: 0 })))
     }
 
     fn id(&self, rows: &Rows) -> Result<Id> {
@@ -207,16 +232,16 @@ impl Fallback {
         if Arc::ptr_eq(state, &self.0) { Ok(*id) } else { Err(foreign()) }
     }
 
-    fn step(&self, step: Step, own: Option<&Tables>, words: usize) -> Result<()> {
-        let mut state = lock(&self.0);
-        state.look_back().and_then(|()| state.step(step, own, words))
+    fn step(&self, step: Step, device_tables: Option<&Tables>, words: usize) -> Result<()> {
+        let mut state = self.0.lock();
+        state.snapshot_if_due().and_then(|()| state.step(step, device_tables, words))
     }
 }
 
-impl Memory for Fallback {
+impl Backend for Fallback {
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows> {
         Rows::new(rows, width, |_| {
-            let mut state = lock(&self.0);
+            let mut state = self.0.lock();
             let id = state.next_id;
             state.next_id += 1;
             state.step(Step::Alloc(id, rows, width), None, 0).map(|()| Handle(id, self.0.clone()))
@@ -231,61 +256,52 @@ impl Memory for Fallback {
 
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
         let id = self.id(from)?;
-        lock(&self.0).attempt(|side| side.backend.read(side.buffer(id)?, first, words))
+        self.0.lock().attempt(|side| side.backend.read(side.buffer(id)?, first, words))
     }
 
     fn discard(&self, rows: &mut Rows) {
-        self.id(rows).map(|id| lock(&self.0).known.remove(&id)).ok();
+        self.id(rows).map(|id| self.0.lock().host_copies.remove(&id)).ok();
     }
 
     fn finish(&self) -> Result<()> {
-        lock(&self.0).attempt(|side| side.backend.finish())
+        self.0.lock().attempt(|side| side.backend.finish())
     }
 
     fn faults(&self) -> u64 {
-        lock(&self.0).faults
+        self.0.lock().faults
     }
-}
-
-impl Layer for Fallback {
-    type Tables = Reloadable;
 
     fn name(&self) -> String {
-        lock(&self.0).side.backend.name()
+        self.0.lock().side.backend.name()
     }
 
     fn lanes(&self) -> usize {
-        lock(&self.0).side.backend.lanes()
+        self.0.lock().side.backend.lanes()
     }
 
     /// A device that cannot hold a key is as good as lost.
-    fn load(&self, source: Source) -> Result<Self::Tables> {
-        let spare = Arc::new(Spare(source, OnceLock::new()));
-        let own = lock(&self.0).attempt(|side| match side {
-            Side { is_cpu: true, backend, .. } => spare.on(&**backend).map(|_| None),
-            _ => spare.0.load(&*side.backend).map(Some).map_err(|fault| match fault {
+    fn load(&self, source: &Source) -> Result<Tables> {
+        let cpu_tables = Arc::new(CpuTables(source.clone(), OnceLock::new()));
+        let device_tables = self.0.lock().attempt(|side| match side {
+            Side { is_cpu: true, backend, .. } => cpu_tables.on(&**backend).map(|_| None),
+            _ => side.backend.load(source).map(Some).map_err(|fault| match fault {
                 Fault::OutOfMemory(_) => Fault::Device(fault.to_string()),
                 other => other,
             }),
         })?;
-        Ok(Reloadable(own, spare))
+        Ok(Tables::new(source, Reloadable(device_tables, cpu_tables)))
     }
 
-    fn run(
-        &self,
-        call: Call,
-        tables: Option<&Self::Tables>,
-        from: &Operands<'_>,
-        to: &mut Rows,
-    ) -> Result<()> {
-        let ids =
-            from.iter().map(|from| from.map(|from| self.id(from)).transpose()).collect::<Result<_>>()?;
-        // No job's description has more words than this.
-        let words = 18 * call.jobs(from);
-        self.step(
-            Step::Run(call, tables.map(|tables| tables.1.clone()), ids, self.id(to)?),
-            tables.and_then(|tables| tables.0.as_ref()),
-            words,
-        )
+    fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+        call.check(inputs, to)?;
+        let tables = inputs.tables.map(Tables::storage::<Reloadable>).transpose()?;
+        let ids = inputs.from.iter().map(|from| from.map(|from| self.id(from)).transpose());
+        let step = Step::Run(
+            call.clone(),
+            tables.map(|tables| tables.1.clone()),
+            ids.collect::<Result<_>>()?,
+            self.id(to)?,
+        );
+        self.step(step, tables.and_then(|tables| tables.0.as_ref()), WORDS_IN_JOB * call.jobs(inputs))
     }
 }

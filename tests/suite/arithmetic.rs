@@ -1,0 +1,70 @@
+//! The version of the arithmetic must change whenever a result's bytes do.
+
+use lockstep_fhe::rlwe::{self, Number, Scheme};
+use lockstep_fhe::tfhe::dynamic::{Clear, Operation, Role, Type};
+use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
+use lockstep_fhe::unstable::insecure_smallest;
+use lockstep_fhe::{ARITHMETIC_VERSION, Result, bfv, ckks};
+use lockstep_reference::Call;
+
+use crate::common::{CPU, PLANS, ty};
+
+/// The fingerprint of each version, from version 1 on. Add to this list, and never change an entry that has been released.
+const FINGERPRINTS: &[&str] = &["96c11c14f0aa2d2cd5641791c124982126812566b6c826bd035a10e315a6c455"];
+
+/// Each operation of the first release under each plan, on encrypted operands and with a clear last one.
+fn integers(hasher: &mut blake3::Hasher, params: &Params, types: &[Type]) -> Result<()> {
+    let client = ClientKey::insecure_from_seed(&insecure_smallest(params), 1);
+    for plan in PLANS {
+        let server = Evaluator::with_plan(&client.server_key(), &CPU, plan)?;
+        for (&own, operation) in
+            types.iter().flat_map(|own| Operation::ALL[..37].iter().map(move |op| (own, op)))
+        {
+            let clear = |role: &Role| match role {
+                Role::Condition => Clear::from_i128(ty("bool"), 1),
+                Role::Amount => Clear::from_i128(ty("u8"), 3),
+                _ => Clear::from_i128(own, 27),
+            };
+            let load = |role: &Role| server.load(&client.encrypt_dynamic(&clear(role)?)?);
+            let mut operands = operation.roles().iter().map(load).collect::<Result<Vec<_>>>()?;
+            let mut results = operation.apply(own, &operands);
+            if let ([_, .., last], [.., role]) = (&mut operands[..], operation.roles()) {
+                *last = clear(role)?.to_operand();
+                results.extend(operation.apply(own, &operands));
+            }
+            // Some operations are refused for some types, which has no bytes to compare.
+            for result in results.iter().filter_map(|result| server.compute(result).ok()) {
+                hasher.update(&result.digest());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn slots<S: Scheme, T: Number<S>>(hasher: &mut blake3::Hasher, params: &S, values: &[T]) -> Result<()> {
+    let client = rlwe::ClientKey::insecure_from_seed(params, 1);
+    let server = rlwe::Evaluator::new(&client.server_key_with_rotations(&[1]), &CPU)?;
+    let x = server.load(&client.encrypt(values)?)?;
+    hasher.update(&server.compute(((&x * &x - &x) * values + values).rotate(1))?.digest());
+    Ok(())
+}
+
+#[test]
+fn the_version_of_the_arithmetic_follows_the_bytes() -> Result<()> {
+    let mut hasher = blake3::Hasher::new();
+    integers(&mut hasher, &Params::CLASSIC, &[ty("u8"), ty("i16")])?;
+    integers(&mut hasher, &Params::MULTI_BIT, &[ty("i6")])?;
+    slots(&mut hasher, &bfv::Params::insecure_from_bits(1024, &[60; 3], &[60], 65537)?, &[3u64, 4, 5])?;
+    slots(&mut hasher, &ckks::Params::insecure_from_bits(1024, &[60, 40, 40], &[60], 40)?, &[0.3, -0.4])?;
+    // These kernels' results are public too. A new kernel changes no older result, so it is not among them.
+    for kernel in &Call::KERNELS[..13] {
+        hasher.update(kernel.known_answer.as_bytes());
+    }
+    assert_eq!(FINGERPRINTS.len(), ARITHMETIC_VERSION as usize);
+    assert_eq!(
+        Some(&hasher.finalize().to_hex().as_str()),
+        FINGERPRINTS.last(),
+        "results have changed: raise ARITHMETIC_VERSION, and add this fingerprint"
+    );
+    Ok(())
+}
