@@ -136,7 +136,7 @@ pub struct Ntt {
 }
 
 impl Ntt {
-    /// The size and the prime must have passed [`check_ring`](crate::rns::check_ring).
+    /// The size and the prime must have passed [`RingSpec::new`](crate::rns::RingSpec::new).
     pub fn new(level: Level, size: usize, modulus: Modulus) -> Self {
         let (small, l) = (modulus.q >> SMALL_BITS == 0, level.lanes());
         #[cfg(target_arch = "x86_64")]
