@@ -2,11 +2,12 @@
 
 use std::ops::RangeInclusive;
 
+use lockstep_reference::f128::F128;
 use num_complex::Complex64;
 
 use super::Fhe;
 use crate::Error;
-use crate::f128::F128;
+
 use crate::ring::Poly;
 
 const MAX_DEGREE: usize = 4095;
