@@ -3,9 +3,9 @@
 //! Rust aborts when an ordinary allocation fails, however small it is. So a large buffer is allocated here, where it may
 //! fail, and is also refused if it would leave too little for the small allocations that follow it.
 
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use aligned_vec::{ABox, AVec, CACHELINE_ALIGN};
 use bytemuck::Zeroable;
 use zeroize::Zeroize;
 
@@ -111,27 +111,48 @@ pub(crate) fn sparse_zeros<W: Zeroable>(count: usize) -> Result<Vec<W>> {
     bytemuck::allocation::try_zeroed_vec(count).map_err(|()| no_room::<W>(count))
 }
 
-/// Words that are aligned for the host's transforms, and wiped on drop.
-pub(crate) struct Words(pub ABox<[u64]>);
+/// Words that are aligned for the host's transforms. Their pages are first touched by whichever threads fill them.
+pub struct Words {
+    padded: Vec<u64>,
+    range: Range<usize>,
+    is_secret: bool,
+}
 
 impl Words {
+    /// Zeros that are wiped on drop.
     pub fn zeros(count: usize) -> Result<Self> {
-        check_room::<u64>(count)?;
-        let mut words = AVec::new(CACHELINE_ALIGN);
-        words.try_reserve_exact(count).map_err(|_| no_room::<u64>(count))?;
-        words.resize(count, 0);
-        Ok(Self(words.into_boxed_slice()))
+        let mut words = Self::public_zeros(count)?;
+        words.is_secret = true;
+        Ok(words)
     }
 
-    pub fn copy_of(words: &[u64]) -> Result<Self> {
-        let mut copy = Self::zeros(words.len())?;
-        copy.0.copy_from_slice(words);
-        Ok(copy)
+    /// Zeros that need no wiping.
+    pub fn public_zeros(count: usize) -> Result<Self> {
+        const LINE: usize = 128;
+        let padded: Vec<u64> = sparse_zeros(count.saturating_add(LINE / 8))?;
+        let start = padded.as_ptr().addr().wrapping_neg() % LINE / 8;
+        Ok(Self { padded, range: start..start + count, is_secret: false })
+    }
+}
+
+impl Deref for Words {
+    type Target = [u64];
+
+    fn deref(&self) -> &[u64] {
+        &self.padded[self.range.clone()]
+    }
+}
+
+impl DerefMut for Words {
+    fn deref_mut(&mut self) -> &mut [u64] {
+        &mut self.padded[self.range.clone()]
     }
 }
 
 impl Drop for Words {
     fn drop(&mut self) {
-        self.0.iter_mut().zeroize();
+        if self.is_secret {
+            self.padded.iter_mut().zeroize();
+        }
     }
 }

@@ -39,6 +39,10 @@ impl Reader<'_> {
             Kind(Family::Tfhe, Item::ServerKey) => summarise::<tfhe::ServerKey>(head),
             Kind(Family::Tfhe, Item::Ciphertext) => summarise::<tfhe::Ciphertext<Dynamic>>(head),
             Kind(Family::Tfhe, Item::Squashed) => summarise::<RawSquashed>(head),
+            Kind(Family::Tfhe, Item::Array) => {
+                malformed(format!("there is no such thing as a {}", head.kind))
+            }
+            Kind(Family::Ckks, Item::Array) => summarise::<ckks::EncryptedArray>(head),
             Kind(Family::Bfv, _) => summarise_rlwe::<bfv::Params>(head),
             Kind(Family::Ckks, _) => summarise_rlwe::<ckks::Params>(head),
         })
@@ -57,7 +61,7 @@ fn summarise_rlwe<S: Scheme>(head: Head<'_>) -> Result<Summary> {
         Item::PublicKey => summarise::<rlwe::PublicKey<S>>(head),
         Item::ServerKey => summarise::<rlwe::ServerKey<S>>(head),
         Item::Ciphertext => summarise::<rlwe::Ciphertext<S>>(head),
-        Item::Squashed => malformed(format!("there is no such thing as a {}", head.kind)),
+        Item::Squashed | Item::Array => malformed(format!("there is no such thing as a {}", head.kind)),
     }
 }
 

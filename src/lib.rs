@@ -49,7 +49,7 @@ pub use format::Stored;
 ///
 /// Two programs with the same version get the same bytes from the same keys, inputs, operations and plan, on any devices.
 /// Replicas should compare it before they compare results. It says nothing of files, which open in every later release.
-pub const ARITHMETIC_VERSION: u32 = 1;
+pub const ARITHMETIC_VERSION: u32 = 2;
 
 /// Files beyond [`Stored`]: reading one of unknown kind or under a limit, inspecting it, and saving several together.
 pub mod files {
@@ -63,9 +63,12 @@ pub mod files {
 pub mod unstable {
     pub use num_bigint::BigInt;
 
+    pub use crate::bfv::encoding::measured_budget;
+    pub use crate::bfv::params::promised_bits_left;
     pub use crate::device::{Checked, Fallback, Several, backend, device_on};
     pub use crate::inspect::inspect;
     pub use crate::rlwe::keys::residues;
+    pub use crate::rlwe::server_key::key_randomness;
     pub use crate::tfhe::engine::Engine;
     pub use crate::tfhe::hidden::*;
     pub use crate::tfhe::radix::{Operation, Radix, Role, Type};
@@ -75,5 +78,6 @@ pub mod unstable {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/integers.md")]
 #[doc = include_str!("../docs/rlwe.md")]
+#[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/files.md")]
 struct Manual;

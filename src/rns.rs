@@ -21,10 +21,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use lockstep_reference::rns::Modulus;
+use lockstep_reference::rns::{MAX_TERMS, Modulus};
 
-use crate::fallible::zeros;
-use crate::ring::{self, Automorphism, Basis, Term, minus_one, one};
+use crate::fallible::{collect, zeros};
+use crate::ring::{self, Basis, Scalar, Sum, Term};
 use crate::{Device, Error, Result};
 
 fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
@@ -43,7 +43,8 @@ pub struct Ring {
 /// [`ntt`](Self::ntt) makes it a transform.
 pub struct Poly {
     ring: Ring,
-    limbs: ring::Poly,
+    /// There is at least one, and all have the same primes.
+    parts: Vec<ring::Poly>,
     transform: bool,
 }
 
@@ -77,8 +78,13 @@ impl Ring {
         for (limb, q) in residues.chunks(self.size).zip(primes.iter().cycle()) {
             require(limb.iter().all(|word| word < q), || format!("a residue is not under its prime, {q}"))?;
         }
-        let limbs = self.device.upload(&basis, &[residues])?;
-        self.device.finish([&limbs]).map(|()| Poly { ring: self.clone(), limbs, transform: false })
+        let parts = self.device.upload(
+            &basis,
+            found / part,
+            0,
+            Arc::new(collect(found, residues.iter().copied())?),
+        )?;
+        self.device.finish(&parts).map(|()| Poly { ring: self.clone(), parts, transform: false })
     }
 
     /// The transform of round(Q·m/t), which BFV adds for a plaintext. Q is the product of the primes, t is odd and shares no
@@ -89,8 +95,7 @@ impl Ring {
         require(m.len() == self.size, || {
             format!("the plaintext has {} coefficients, not {}", m.len(), self.size)
         })?;
-        let moduli: Vec<_> =
-            self.basis(primes)?.into_iter().map(|prime| *self.device.modulus(prime)).collect();
+        let moduli: Vec<_> = self.basis(primes)?.iter().map(|&prime| *self.device.modulus(prime)).collect();
         let mut poly = self.upload(primes, &ring::scaled_plaintext(&moduli, &Modulus::new(t), m))?;
         poly.ntt().map(|()| poly)
     }
@@ -99,7 +104,7 @@ impl Ring {
 impl Poly {
     /// How many polynomials there are.
     pub fn parts(&self) -> usize {
-        self.limbs.parts
+        self.parts.len()
     }
 
     /// Whether it is a transform, and not coefficients.
@@ -109,17 +114,34 @@ impl Poly {
 
     /// The primes of each part's limbs.
     pub fn primes(&self) -> Vec<u64> {
-        self.ring.device.primes(&self.limbs.basis)
+        self.ring.device.primes(self.basis()).collect()
     }
 
     /// Waits for the device, and gives the residues by part and then by prime.
     pub fn download(&self) -> Result<Vec<u64>> {
-        let mut words = zeros(self.parts() * self.limbs.basis.len() * self.ring.size)?;
-        self.ring.device.download(&self.limbs, &mut words).map(|()| words)
+        let mut words = zeros(self.parts() * self.basis().len() * self.ring.size)?;
+        self.ring.device.download(&self.parts, &mut words).map(|()| words)
     }
 
-    fn like(&self, limbs: Result<ring::Poly>) -> Result<Self> {
-        Ok(Self { ring: self.ring.clone(), limbs: limbs?, transform: self.transform })
+    fn basis(&self) -> &Basis {
+        self.parts[0].basis()
+    }
+
+    /// A result in the same form, whose work is queued now. The device starts on the first parts while the host prepares the rest.
+    fn like(&self, parts: Vec<ring::Poly>) -> Result<Self> {
+        self.ring.device.start_if_large(&parts[..parts.len() / 16]);
+        self.ring.device.start(&parts)?;
+        Ok(Self { ring: self.ring.clone(), parts, transform: self.transform })
+    }
+
+    fn map(&self, step: impl Fn(&ring::DeviceRing, &ring::Poly) -> ring::Poly) -> Result<Self> {
+        self.like(self.parts.iter().map(|part| step(&self.ring.device, part)).collect())
+    }
+
+    /// The sum that `sum` gives for each part and its position.
+    fn map_sums(&self, sum: impl Fn(usize, &ring::Poly) -> Sum) -> Result<Self> {
+        let part = |(i, part)| self.ring.device.sum(self.basis(), sum(i, part));
+        self.like(self.parts.iter().enumerate().map(part).collect())
     }
 
     fn needs(&self, transform: bool) -> Result<()> {
@@ -132,145 +154,138 @@ impl Poly {
         require(Arc::ptr_eq(&self.ring.device, &other.ring.device), || {
             "a polynomial belongs to another ring".into()
         })?;
-        require(self.limbs.basis == other.limbs.basis, || "the polynomials have different primes".into())?;
+        require(self.basis() == other.basis(), || "the polynomials have different primes".into())?;
         require(self.transform == other.transform, || {
             "the polynomials must both be transforms, or both coefficients".into()
         })
     }
 
-    fn addend<'a>(&self, other: &'a Self, factor: &'a dyn Fn(&Modulus) -> u64) -> Result<Term<'a>> {
+    fn plus_multiple(&self, other: &Self, factor: i64) -> Result<Self> {
         self.fits(other)?;
         require(other.parts() <= self.parts(), || {
             "the second polynomial has more parts than the first".into()
         })?;
-        Ok(Term(&other.limbs, factor))
+        let multiple = |part: &ring::Poly| Term::Multiple(part.clone(), Scalar::Integer(factor));
+        self.map_sums(|i, part| [Term::of(part)].into_iter().chain(other.parts.get(i).map(multiple)).into())
     }
 
-    fn combine(&self, terms: &[Term<'_>]) -> Result<Self> {
-        self.linear(terms, None, Automorphism::IDENTITY)
-    }
-
-    fn linear(
-        &self,
-        terms: &[Term<'_>],
-        constant: Option<&[u64]>,
-        automorphism: Automorphism,
-    ) -> Result<Self> {
-        self.like(self.ring.device.linear(self.limbs.basis.len(), terms, constant, automorphism))
+    fn times(&self, factor: Scalar) -> Result<Self> {
+        self.map_sums(|_, part| [Term::Multiple(part.clone(), factor.clone())].into())
     }
 
     /// Makes coefficients a transform, in place. Word `i` of a limb becomes the value at ψ^(2r + 1), where ψ is the prime's
     /// smallest primitive 2N-th root, and `r` is `i` with its bits reversed.
     pub fn ntt(&mut self) -> Result<()> {
         self.needs(false)?;
-        self.ring.device.transform(&mut self.limbs, false).map(|()| self.transform = true)
+        self.map(ring::DeviceRing::ntt).map(|result| *self = Self { transform: true, ..result })
     }
 
     /// Makes a transform coefficients, in place.
     pub fn inverse_ntt(&mut self) -> Result<()> {
         self.needs(true)?;
-        self.ring.device.transform(&mut self.limbs, true).map(|()| self.transform = false)
+        self.map(ring::DeviceRing::inverse_ntt).map(|result| *self = Self { transform: false, ..result })
     }
 
     /// The sum. `other` may have fewer parts, as a plaintext does.
     pub fn add(&self, other: &Self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &one), self.addend(other, &one)?])
+        self.plus_multiple(other, 1)
     }
 
     /// The difference. `other` may have fewer parts.
     pub fn sub(&self, other: &Self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &one), self.addend(other, &minus_one)?])
+        self.plus_multiple(other, -1)
     }
 
     /// The negation.
     pub fn neg(&self) -> Result<Self> {
-        self.combine(&[Term(&self.limbs, &minus_one)])
+        self.times(Scalar::Integer(-1))
     }
 
     /// [`add`](Self::add), in place.
     pub fn add_assign(&mut self, other: &Self) -> Result<()> {
-        let term = self.addend(other, &one)?;
-        self.ring.device.update(&mut self.limbs, &one, Some(term))
+        self.add(other).map(|sum| *self = sum)
     }
 
     /// [`sub`](Self::sub), in place.
     pub fn sub_assign(&mut self, other: &Self) -> Result<()> {
-        let term = self.addend(other, &minus_one)?;
-        self.ring.device.update(&mut self.limbs, &one, Some(term))
+        self.sub(other).map(|difference| *self = difference)
     }
 
     /// [`neg`](Self::neg), in place.
     pub fn neg_assign(&mut self) -> Result<()> {
-        self.ring.device.update(&mut self.limbs, &minus_one, None)
+        self.neg().map(|negation| *self = negation)
     }
 
     /// Sets every part to zero.
     pub fn set_zero(&mut self) -> Result<()> {
-        self.ring.device.update(&mut self.limbs, &|_| 0, None)
+        self.map_sums(|_, _| [].into()).map(|zero| *self = zero)
     }
 
-    fn whole(&self, real: f64) -> Result<f64> {
+    fn whole(&self, real: f64) -> Result<Scalar> {
         let half = self.primes().into_iter().fold(0.5, |product, q| product * q as f64);
         require(real.abs() < half, || {
             format!("the constant {real:e} is not finite, or is past half the modulus")
         })
-        .map(|()| real.round())
+        .map(|()| Scalar::of_double(real.round(), self.ring.device.moduli()))
     }
 
     /// A transform with the whole number nearest to `real`, of any size and sign, added to its first part.
     pub fn add_real(&self, real: f64) -> Result<Self> {
         let whole = self.needs(true).and(self.whole(real))?;
-        let residues: Vec<_> = self
-            .limbs
-            .basis
-            .iter()
-            .map(|&prime| self.ring.device.modulus(prime).reduce_double(whole))
-            .collect();
-        self.linear(&[Term(&self.limbs, &one)], Some(&residues), Automorphism::IDENTITY)
+        let constant = |i: usize| if i == 0 { whole.clone() } else { Scalar::ZERO };
+        self.map_sums(|i, part| Sum { constant: constant(i), ..[Term::of(part)].into() })
     }
 
     /// The product with the whole number nearest to `real`.
     pub fn mul_real(&self, real: f64) -> Result<Self> {
-        let whole = self.whole(real)?;
-        self.combine(&[Term(&self.limbs, &|m| m.reduce_double(whole))])
+        self.times(self.whole(real)?)
     }
 
     /// The product of two transforms, whose parts are the coefficients of polynomials in a secret. With one part on either
     /// side, that is the pointwise product.
     pub fn tensor(&self, other: &Self) -> Result<Self> {
         self.needs(true).and(self.fits(other))?;
-        self.like(self.ring.device.tensor(&self.limbs, &other.limbs, None))
+        self.like(self.ring.device.tensor(&self.parts, &other.parts))
     }
 
-    /// Two parts: the sum of each of these transforms, up to 63, times its pair of a key's parts.
+    /// Two parts: the sum of each of these transforms times its pair of a key's parts.
     pub fn inner_product(&self, key: &Self) -> Result<Self> {
         self.needs(true).and(self.fits(key))?;
         require(key.parts() == 2 * self.parts(), || {
             format!("the key has {} parts, not {}", key.parts(), 2 * self.parts())
         })?;
-        self.like(self.ring.device.gadget_product(&self.limbs, &key.limbs, &self.limbs, 0))
+        let part = |first: usize| {
+            let pairs = self.parts.iter().zip(key.parts[first..].iter().step_by(2));
+            self.ring.device.sum(self.basis(), pairs.map(|(a, b)| Term::Product(a.clone(), b.clone())))
+        };
+        self.like(vec![part(0), part(1)])
     }
 
     /// A transform in which X has become X to an odd power.
     pub fn automorphism(&self, power: u32) -> Result<Self> {
         self.needs(true)?;
-        self.linear(&[Term(&self.limbs, &one)], None, Automorphism { galois: power })
+        require(power % 2 == 1, || format!("the power {power} is not odd"))?;
+        self.map_sums(|_, part| Sum { galois: power, ..[Term::of(part)].into() })
     }
 
     /// Coefficients, taken nearest to zero, modulo other primes of the ring. One within 2^-48 of half the modulus may be taken
     /// on the other side.
     pub fn convert(&self, primes: &[u64]) -> Result<Self> {
         self.needs(false)?;
-        self.like(self.ring.device.convert(&self.limbs, &self.ring.basis(primes)?, 1, &[]))
+        let (to, count) = (self.ring.basis(primes)?, self.basis().len());
+        require(count <= MAX_TERMS, || {
+            format!("a conversion has {count} source primes, not 1 to {MAX_TERMS}")
+        })?;
+        self.map(|ring, part| ring.convert(part, &to, 1, &Basis::default()))
     }
 
     /// A transform divided by its last `count` primes, and rounded.
     pub fn rescale(&self, count: usize) -> Result<Self> {
-        let limbs = self.limbs.basis.len();
+        let limbs = self.basis().len();
         self.needs(true).and(require((1..limbs).contains(&count), || {
             format!("{count} of {limbs} primes cannot be dropped")
         }))?;
-        self.like(self.ring.device.mod_down(&self.limbs, limbs - count, Automorphism::IDENTITY))
+        self.map(|ring, part| ring.mod_down(part, limbs - count, 1))
     }
 }
 

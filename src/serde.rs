@@ -35,6 +35,7 @@ as_bytes! {
     [T: Plain] tfhe::Squashed<T>;
     [] bfv::Params;
     [] ckks::Params;
+    [] ckks::EncryptedArray;
     [S: Scheme] rlwe::ClientKey<S>;
     [S: Scheme] rlwe::PublicKey<S>;
     [S: Scheme] rlwe::ServerKey<S>;

@@ -1,4 +1,4 @@
-// The base conversion of `rns.cl` on NVIDIA's tensor cores, which multiply matrices of bytes.
+// The base conversion of `conversion.cl` on NVIDIA's tensor cores, which multiply matrices of bytes.
 //
 // Each scaled residue y[k] is split into eight bytes. Byte i has its own weight, 2^(8i) * weights[j][k] modulo target prime j,
 // which the host has split into bytes too. The matrix product gives one sum for each byte of the weights, and `join_bytes` puts

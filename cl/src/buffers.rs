@@ -1,6 +1,5 @@
 //! Buffers on a device, and those that a queue keeps from call to call.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -8,6 +7,7 @@ use lockstep_reference::tfhe::N;
 use lockstep_reference::twiddles::{POINTS, ROOTS, WIDE_NODES, WIDE_ROOTS, twiddle};
 use lockstep_reference::{Fault, Result, foreign};
 use ocl::core::{self, ArgVal, Context, Mem};
+use rustc_hash::FxHashMap;
 
 use crate::driver::Handle;
 use crate::queue::Queue;
@@ -67,9 +67,9 @@ pub(crate) enum Table {
 /// The buffers that a queue keeps.
 #[derive(Default)]
 pub(crate) struct Kept {
-    tables: HashMap<Table, Arc<Buffer>>,
-    scratch: HashMap<Scratch, Arc<Buffer>>,
-    remembered: HashMap<u128, Arc<Buffer>>,
+    tables: FxHashMap<Table, Arc<Buffer>>,
+    scratch: FxHashMap<Scratch, Arc<Buffer>>,
+    remembered: FxHashMap<u128, Arc<Buffer>>,
 }
 
 impl Kept {

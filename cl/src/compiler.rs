@@ -1,6 +1,5 @@
 //! Builds a device's programs, or takes them from the cache, and keeps their kernels.
 
-use std::collections::HashMap;
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +8,7 @@ use lockstep_reference::{Fault, Result};
 use ocl::core::{
     self, Context, Kernel, ProgramBuildInfo, ProgramBuildInfoResult, ProgramBuildStatus, ProgramInfoResult,
 };
+use rustc_hash::FxHashMap;
 
 use crate::cache::{Cache, Entry};
 use crate::devices::DeviceInfo;
@@ -24,8 +24,8 @@ struct Built {
 
 /// Builds kernels for one device.
 pub(crate) struct Compiler {
-    kernels: HashMap<(Program, Target, &'static str), Handle<Kernel>>,
-    programs: HashMap<(Program, Target), Built>,
+    kernels: FxHashMap<(Program, Target, &'static str), Handle<Kernel>>,
+    programs: FxHashMap<(Program, Target), Built>,
     cache: Option<Cache>,
     device: &'static DeviceInfo,
     context: Arc<Handle<Context>>,
@@ -34,7 +34,7 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub fn new(context: Arc<Handle<Context>>, device: &'static DeviceInfo, cache: Option<&Path>) -> Self {
         let cache = cache.and_then(Cache::open);
-        Self { kernels: HashMap::new(), programs: HashMap::new(), cache, device, context }
+        Self { kernels: FxHashMap::default(), programs: FxHashMap::default(), cache, device, context }
     }
 
     /// The place in the cache for something about this device and driver.

@@ -17,7 +17,7 @@ pub(crate) const ITEMS: usize = 64;
 /// The same on tensor cores.
 pub(crate) const TENSOR_ITEMS: usize = 128;
 
-/// The conversion as `rns.cl` reads it. It names each prime by its modulus.
+/// The conversion as `conversion.cl` reads it. It names each prime by its modulus.
 fn table(moduli: &[Modulus], how: &Conversion) -> Vec<u64> {
     let modulus = |prime: u32| cast::<_, [u64; 4]>(moduli[prime as usize]).into_iter();
     let sources =
@@ -55,14 +55,21 @@ pub(crate) unsafe fn launch(
     [from, to]: [&Buffer; 2],
     jobs: &[[u32; 2]],
 ) -> Result<()> {
-    let (sources, words) = (how.sources().len(), table(ring.moduli(), how));
+    let sources = how.sources().len();
+    let name =
+        [how.fingerprint(), queue.tuning.tensor_cores.into(), u128::from_le_bytes(*b"basis conversion")];
     let sizes = [sources, how.targets().len()].map(|size| size as u32);
     let (table, program, threads, items, local) = if queue.tuning.tensor_cores {
-        let name = [&b"fragments"[..], cast_slice(&sizes), cast_slice(&words)].concat();
-        let fragments = queue.remembered_as(&name, || in_fragments(ring.moduli(), how))?;
+        let fragments = queue.remembered_as(cast_slice(&name), || in_fragments(ring.moduli(), how))?;
         (fragments, Program::TensorConvert, 2 * ring.size(), TENSOR_ITEMS, 2 * (sources / 4 + 1))
     } else {
-        (queue.remembered(&words)?, program, ring.size(), ITEMS, sources)
+        (
+            queue.remembered_as(cast_slice(&name), || table(ring.moduli(), how))?,
+            program,
+            ring.size(),
+            ITEMS,
+            sources,
+        )
     };
     let local = local * items;
     for jobs in jobs.chunks(JOBS) {

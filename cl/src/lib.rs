@@ -17,6 +17,7 @@ mod programs;
 mod queue;
 mod rns;
 mod squash;
+mod sum;
 mod tfhe;
 mod trial;
 mod tuning;

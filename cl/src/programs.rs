@@ -6,7 +6,7 @@ use lockstep_reference::squash::{DROPPED, LOG_DELTA, PARTS, decomposition};
 use lockstep_reference::tfhe::{GROUP, Kind, MAX_DIMENSION, N, TERMS};
 
 use crate::tuning::Target;
-use crate::{bootstrap, conversion, hopper, keyswitch, rns, squash};
+use crate::{bootstrap, conversion, hopper, keyswitch, rns, squash, sum};
 
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +83,7 @@ impl Program {
             }
             Self::Rescue => sources!("complex", "accumulator", "fft", "product", "chain", "rescue"),
             Self::Speed => sources!("speed"),
-            Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "rns"),
+            Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "sum", "conversion"),
             Self::TensorConvert => sources!("modulus", "conversion_nvidia"),
             Self::Fourier => sources!("f128", "convert", "fft128", "fourier"),
             Self::Squash(..) => sources!("f128", "convert", "fft128", "accumulator", "squash"),
@@ -143,7 +143,8 @@ impl Program {
                 ("DOUBLE_BITS", if doubles { rns::DOUBLE_BITS as usize } else { 0 }),
                 ("LOG_SIZE", log_size as usize),
                 ("LOG_TILE", rns::tile(1 << log_size).ilog2() as usize),
-                ("HELD", rns::HELD),
+                ("PAIRS", sum::PAIRS),
+                ("SUM_ITEMS", sum::ITEMS),
                 ("CONVERT_ITEMS", conversion::ITEMS),
             ],
             Self::TensorConvert => vec![("CONVERT_ITEMS", conversion::TENSOR_ITEMS)],

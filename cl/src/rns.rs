@@ -1,25 +1,21 @@
 //! The RNS family's tables and launches.
 
-use bytemuck::{Pod, cast};
+use bytemuck::{cast, cast_slice};
 use lockstep_reference::rns::{Factor, Modulus, RingSpec, twiddles};
 use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
-use ocl::core::ArgVal;
 
-use crate::buffers::Buffer;
+use crate::buffers::{Buffer, arguments};
 use crate::programs::Program;
 use crate::{OpenCl, conversion};
 
 /// Bits in the largest prime that doubles can transform.
 pub(crate) const DOUBLE_BITS: u32 = 50;
-/// Words that a work-item of a linear combination takes.
-pub(crate) const HELD: usize = 8;
-/// Work-items in a group of a pointwise kernel.
-const ITEMS: usize = 256;
 /// The most jobs in a launch. Drivers limit a grid's second dimension, and launches should be short.
 pub(crate) const JOBS: usize = 4096;
 
 /// The words that a work-group transforms in its local memory. Where a limb takes two launches, small tiles move stages to the
-/// launch that waits for memory, which can take five.
+/// launch that waits for memory, which can take five. One work-group for a whole limb would save a launch, but its
+/// compute unit takes longer over a 60-bit prime than that launch does.
 pub(crate) fn tile(size: usize) -> usize {
     match size.ilog2() {
         ..=12 => size,
@@ -30,7 +26,9 @@ pub(crate) fn tile(size: usize) -> usize {
 }
 
 pub(crate) struct Tables {
-    program: Program,
+    pub program: Program,
+    /// A hash of the moduli.
+    pub fingerprint: u128,
     moduli: Buffer,
     /// Forward and inverse.
     twiddles: [Buffer; 2],
@@ -62,45 +60,9 @@ struct Launch {
 }
 
 impl OpenCl {
-    fn tables<'a>(&self, inputs: Inputs<'a>) -> Result<&'a Tables> {
+    pub(crate) fn tables<'a>(&self, inputs: Inputs<'a>) -> Result<&'a Tables> {
         let tables: &Tables = inputs.storage()?;
         self.queue()?.own(&tables.moduli).map(|_| tables)
-    }
-
-    /// Launches kernels whose arguments are the buffers, the jobs, the moduli and the rest.
-    ///
-    /// # Safety
-    /// The jobs must have passed their call's check for these buffers, and the rest must be the kernels' arguments.
-    unsafe fn run_jobs<J: Pod>(
-        &self,
-        inputs: Inputs<'_>,
-        launches: &[Launch],
-        buffers: &[&Rows],
-        jobs: &[J],
-        rest: &[ArgVal<'_>],
-    ) -> Result<()> {
-        let tables = self.tables(inputs)?;
-        let buffers = buffers.iter().map(|rows| self.buffer(rows)).collect::<Result<Vec<_>>>()?;
-        let mut queue = self.queue()?;
-        // A call may work in place, so all that can fail without counting as a fault comes before its first launch.
-        let descriptors = jobs.chunks(JOBS).map(|jobs| queue.remembered(jobs)).collect::<Result<Vec<_>>>()?;
-        launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
-        for (jobs, descriptors) in jobs.chunks(JOBS).zip(descriptors) {
-            let mut arguments: Vec<_> = buffers
-                .iter()
-                .copied()
-                .chain([&*descriptors, &tables.moduli])
-                .map(Buffer::argument)
-                .collect();
-            arguments.extend_from_slice(rest);
-            for &Launch { kernel, threads, items } in launches {
-                // SAFETY: a work-group touches only its job's rows, for which the caller vouches.
-                unsafe {
-                    queue.launch((tables.program, kernel), [threads / items, jobs.len()], items, &arguments)
-                }?;
-            }
-        }
-        Ok(())
     }
 
     pub(crate) fn load_ring(&self, ring: &RingSpec) -> Result<Tables> {
@@ -116,6 +78,7 @@ impl OpenCl {
         }
         let tables = Tables {
             program: Program::Rns(size.ilog2(), doubles),
+            fingerprint: xxhash_rust::xxh3::xxh3_128(cast_slice(moduli)),
             moduli: queue.constant(moduli)?,
             twiddles,
         };
@@ -126,44 +89,48 @@ impl OpenCl {
 
 impl Runs<kernels::Ntt> for OpenCl {
     fn execute(&self, call: &kernels::Ntt, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let inverse = call.inverse;
-        let size = inputs.ring()?.size();
-        let tile = tile(size);
-        let [outer, inner] =
-            if inverse { ["inverse_outer", "inverse_tile"] } else { ["forward_outer", "forward_tile"] };
-        let mut launches = vec![Launch { kernel: inner, threads: size / 16, items: tile / 16 }];
-        if size > tile {
-            launches.insert(usize::from(inverse), Launch { kernel: outer, threads: tile, items: tile / 16 });
+        let (inverse, size, tables) = (call.inverse, inputs.ring()?.size(), self.tables(inputs)?);
+        let (from, to) = (self.buffer(inputs.from[0].unwrap_or(to))?, self.buffer(to)?);
+        let mut queue = self.queue()?;
+        let launches = launches(size, inverse);
+        // The jobs of one prime share their twiddles, and a gadget product reads their results together.
+        let by_prime = |first: usize| {
+            let mut jobs = call.jobs.clone();
+            jobs.sort_by_key(|job| job.prime);
+            jobs.into_iter().skip(first).take(JOBS).collect()
+        };
+        // A call may work in place, so all that can fail without counting as a fault comes before its first launch.
+        let hash = xxhash_rust::xxh3::xxh3_128(cast_slice(&call.jobs));
+        let mut upload =
+            |first: usize| queue.remembered_as(cast_slice(&[hash, first as u128]), || by_prime(first));
+        let descriptors = (0..call.jobs.len()).step_by(JOBS).map(&mut upload).collect::<Result<Vec<_>>>()?;
+        launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
+        for (jobs, descriptors) in call.jobs.chunks(JOBS).zip(descriptors) {
+            let arguments = arguments(
+                &[from, to, &descriptors, &tables.moduli, &tables.twiddles[usize::from(inverse)]],
+                &[],
+            );
+            for &Launch { kernel, threads, items } in &launches {
+                // SAFETY: the call's check has seen every row and prime, and a work-group touches only its job's rows.
+                unsafe {
+                    queue.launch((tables.program, kernel), [threads / items, jobs.len()], items, &arguments)
+                }?;
+            }
         }
-        let table = self.tables(inputs)?.twiddles[usize::from(inverse)].argument();
-        // The jobs of one prime share their twiddles, and `dot` reads their results together.
-        let mut jobs = call.jobs.clone();
-        jobs.sort_by_key(|job| job.prime);
-        // SAFETY: the call's check has seen every row and prime.
-        unsafe { self.run_jobs(inputs, &launches, &[inputs.from[0].unwrap_or(to), to], &jobs, &[table]) }
+        Ok(())
     }
 }
 
-impl Runs<kernels::Linear> for OpenCl {
-    fn execute(&self, call: &kernels::Linear, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let threads = inputs.ring()?.size() / HELD;
-        let launch = Launch { kernel: "linear", threads, items: ITEMS.min(threads) };
-        let buffers = [inputs.from[0].unwrap_or(to), inputs.from[1].unwrap_or(to), to];
-        // SAFETY: the call's check has seen every row and prime.
-        unsafe { self.run_jobs(inputs, &[launch], &buffers, &call.jobs, &[ArgVal::scalar(&call.galois)]) }
+/// The launches of a transform, in order.
+fn launches(size: usize, inverse: bool) -> Vec<Launch> {
+    let [outer, inner] =
+        if inverse { ["inverse_outer", "inverse_tile"] } else { ["forward_outer", "forward_tile"] };
+    let tile = tile(size);
+    let mut launches = vec![Launch { kernel: inner, threads: size / 16, items: tile / 16 }];
+    if size > tile {
+        launches.insert(usize::from(inverse), Launch { kernel: outer, threads: tile, items: tile / 16 });
     }
-}
-
-impl Runs<kernels::Dot> for OpenCl {
-    fn execute(&self, call: &kernels::Dot, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let launch = Launch { kernel: "dot_product", threads: inputs.ring()?.size() / 2, items: ITEMS };
-        let buffers = [inputs.source(0)?, inputs.source(1)?, inputs.source(2)?, to];
-        // The jobs of one prime read the same digits, which are still in the cache if they run together.
-        let mut jobs = call.jobs.clone();
-        jobs.sort_by_key(|job| job.prime);
-        // SAFETY: the call's check has seen every row and prime.
-        unsafe { self.run_jobs(inputs, &[launch], &buffers, &jobs, &[]) }
-    }
+    launches
 }
 
 impl Runs<kernels::Convert> for OpenCl {

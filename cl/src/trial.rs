@@ -5,11 +5,10 @@
 //! asked for every program that it needs. If a vendor's program does not build, launch or pass, the device steps down to the
 //! portable one.
 
-use std::collections::{HashMap, HashSet};
-
 use lockstep_reference::samples::{Case, Family};
 use lockstep_reference::tfhe::Kind;
 use lockstep_reference::{About, Fault, OnTrial, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cache::Entry;
 use crate::programs::Program;
@@ -18,9 +17,9 @@ use crate::{OpenCl, hopper};
 /// Which programs each kernel may launch.
 #[derive(Default)]
 pub(crate) struct Admissions {
-    admitted: HashSet<(&'static str, Program)>,
+    admitted: FxHashSet<(&'static str, Program)>,
     /// The programs that have given a wrong answer. They get no second trial, which a flaky one might pass.
-    rejected: HashMap<(&'static str, Program), Fault>,
+    rejected: FxHashMap<(&'static str, Program), Fault>,
     /// The kernel whose call is being made for a user. Without one, every launch is allowed.
     kernel: Option<&'static str>,
     /// The program that was refused last.

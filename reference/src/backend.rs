@@ -2,9 +2,13 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::fault::require;
 use crate::{Call, Fault, Inputs, Result, RunsAll, Source, Tables};
+
+/// Words on the host that never change.
+pub type SharedWords = Arc<dyn AsRef<[u32]> + Send + Sync>;
 
 /// A device: it holds buffers and tables, and runs calls on them.
 ///
@@ -23,6 +27,10 @@ pub trait Backend: Send + Sync {
     fn alloc(&self, rows: usize, width: usize) -> Result<Rows>;
     /// Overwrites whole rows, from row `first` on.
     fn write(&self, to: &mut Rows, first: usize, words: &[u32]) -> Result<()>;
+    /// Overwrites the first rows. A backend that must keep the words shares them, and so need not copy a whole key.
+    fn write_shared(&self, to: &mut Rows, words: &SharedWords) -> Result<()> {
+        self.write(to, 0, (**words).as_ref())
+    }
     /// Reads whole rows, from row `first` on.
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()>;
     /// Says that a buffer's contents no longer matter, so that no backend need move or keep them.

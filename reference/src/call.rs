@@ -11,6 +11,9 @@ use crate::samples::{Case, Family};
 use crate::tfhe::Shape;
 use crate::{Backend, Call, Fault, Footprint, HostCall, Layout, Result, Rows, Tables};
 
+/// The most source buffers in a call. As a kernel's arguments, they fit the 1,024 bytes that every OpenCL device allows.
+pub const MAX_SOURCES: usize = 64;
+
 /// The description of a kernel: its arguments, the rows that it reads and writes, and inputs to test it with.
 ///
 /// A call reads some source buffers and perhaps some tables, and writes one target buffer. It is made of *jobs*, which
@@ -22,6 +25,8 @@ pub trait Kernel: Sized + Into<Call> {
     const FAMILY: Family;
     /// How many source buffers a call has.
     const SOURCES: usize = 1;
+    /// Whether a call may have fewer sources than that.
+    const VARIADIC: bool = false;
     /// The BLAKE3 hash of the results for the samples of [`Family::known_cases`].
     const KNOWN_ANSWER: &'static str;
 
@@ -124,6 +129,8 @@ pub struct About {
     pub family: Family,
     /// [`Kernel::SOURCES`].
     pub sources: usize,
+    /// [`Kernel::VARIADIC`].
+    pub variadic: bool,
     /// [`Kernel::KNOWN_ANSWER`].
     pub known_answer: &'static str,
     /// [`Kernel::samples`].
@@ -137,6 +144,7 @@ impl About {
             name: K::NAME,
             family: K::FAMILY,
             sources: K::SOURCES,
+            variadic: K::VARIADIC,
             known_answer: K::KNOWN_ANSWER,
             samples: K::samples,
         }
@@ -173,9 +181,9 @@ macro_rules! calls {
 
             /// See [`Kernel::check`].
             pub fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
-                let $crate::About { name, sources, .. } = self.about();
+                let $crate::About { name, sources, variadic, .. } = self.about();
                 let given = inputs.from.len();
-                $crate::fault::require!(given == sources, "`{name}` has {sources} sources, not {given}");
+                $crate::fault::require!(given == sources || (variadic && given < sources), "`{name}` has {sources} sources, not {given}");
                 match self { $(Self::$kernel(kernel) => kernel.check(inputs, to)),+ }
             }
 

@@ -2,17 +2,22 @@
 
 use bytemuck::{Pod, cast, cast_slice};
 
-use crate::{Backend, Call, Inputs, Result, Rows, Tables, host_words};
+use crate::{Backend, Call, Inputs, MAX_SOURCES, Result, Rows, Tables, host_words};
 
 /// The rows that some jobs read and write, in the order in which they were noted.
-#[derive(Default)]
 pub struct Footprint {
     /// The rows read from each source.
-    pub sources: [Vec<u32>; 3],
+    pub sources: [Vec<u32>; MAX_SOURCES],
     /// The rows written.
     pub targets: Vec<u32>,
     /// Whether the results depend on what the target rows held before.
     pub reads_targets: bool,
+}
+
+impl Default for Footprint {
+    fn default() -> Self {
+        Self { sources: [const { Vec::new() }; MAX_SOURCES], targets: Vec::new(), reads_targets: false }
+    }
 }
 
 /// Adds rows to a list, and returns the position of the first.
@@ -26,6 +31,12 @@ impl Footprint {
     /// Notes rows of a source, and returns the position that the first will have in the gathered buffer.
     pub fn read(&mut self, source: usize, rows: impl IntoIterator<Item = u32>) -> u32 {
         append(&mut self.sources[source], rows)
+    }
+
+    /// The same for one row, which many jobs may read. It is gathered only once.
+    pub fn read_once(&mut self, source: usize, row: u32) -> u32 {
+        let known = self.sources[source].iter().position(|&other| other == row);
+        known.map_or_else(|| self.read(source, [row]), |position| position as u32)
     }
 
     /// Notes rows of the target, and returns the position that the first will have in the gathered buffer.

@@ -20,8 +20,8 @@ mod tables;
 pub mod tfhe;
 pub mod twiddles;
 
-pub use backend::{Backend, OnTrial, Rows, foreign, host_words};
-pub use call::{About, Inputs, Kernel, Runs};
+pub use backend::{Backend, OnTrial, Rows, SharedWords, foreign, host_words};
+pub use call::{About, Inputs, Kernel, MAX_SOURCES, Runs};
 pub use fault::{Fault, Result};
 pub use host_call::{Footprint, HostCall, HostRows};
 pub use kernels::{Call, RunsAll};

@@ -14,20 +14,28 @@
 //! ```
 //!
 //! Every product takes one level of the depth, except one with a whole scalar. Results must stay under 2 to the power of
-//! [`Builder::magnitude_bits`].
+//! [`Builder::magnitude_bits`]. An [`Fhe`] is one row of slots. An [`Array`] has any shape and size, and a
+//! [dry run](Builder::dry_run) chooses its parameters and keys.
 //!
 //! **Never share a raw decryption** with anyone who has its ciphertext: its noise gives the key away (Li and Micciancio, "On
 //! the security of homomorphic encryption on approximate numbers"). Use [`ClientKey::decrypt_with_flooding`].
 
-mod chebyshev;
-mod encoder;
+mod approximation;
+mod arithmetic;
+mod array;
+mod encoding;
+mod level;
 mod params;
-mod scheme;
+mod precision;
 
+pub use approximation::{Accuracy, Approximation, Function};
+pub use array::{Array, ArrayOperand, DryRun, EncryptedArray, MatrixOperand, Tensor};
 pub use num_complex::Complex64;
 pub use params::{Builder, Params};
 
 use crate::rlwe::Number;
+pub use crate::rlwe::Rotation;
+use crate::rlwe::embedding::Points;
 use crate::{Error, Result, rlwe};
 
 /// The secret key.
@@ -42,6 +50,10 @@ pub type Ciphertext = rlwe::Ciphertext<Params>;
 pub type Evaluator = rlwe::Evaluator<Params>;
 /// Encrypted slots to compute on.
 pub type Fhe = rlwe::Fhe<Params>;
+/// Clear slots that are encoded once.
+pub type Prepared = rlwe::Prepared<Params>;
+/// A clear matrix of numbers `T` that is encoded once.
+pub type PreparedMatrix<T = f64> = rlwe::PreparedMatrix<Params, T>;
 
 impl Fhe {
     /// Each slot's complex conjugate.
@@ -55,8 +67,27 @@ impl ClientKey {
     /// Decrypts, and adds fresh Gaussian noise of this standard deviation to both parts of every slot.
     ///
     /// For s bits of statistical security over q shared decryptions, it should be about 2^(s/2) · √(24 · q · slots) times the
-    /// largest error that the computation can leave in a slot (Li, Micciancio, Schultz and Sorrell, "Securing approximate homomorphic encryption
-    /// using differential privacy").
+    /// largest error that the computation can leave in a slot (Li, Micciancio, Schultz and Sorrell, "Securing approximate
+    /// homomorphic encryption using differential privacy").
+    ///
+    /// That takes about s/2 + 9 bits of precision, which the default scale cannot spare. Build the parameters with
+    /// `scale_bits(57)`. A short computation on values near 1 then errs by under 1e-12, and s = 30 leaves four decimal places:
+    ///
+    /// ```
+    /// use lockstep_fhe::Device;
+    /// use lockstep_fhe::ckks::{ClientKey, Evaluator, Params};
+    ///
+    /// let params = Params::builder().scale_bits(57).build()?;
+    /// let client = ClientKey::generate(&params);
+    /// let server = Evaluator::new(&client.server_key(), &Device::auto()?)?;
+    /// let x = server.load(&client.encrypt(&[0.75])?)?;
+    /// let square = server.compute(&x * &x)?;
+    /// assert!(client.decrypt::<f64>(&square)?[1..].iter().all(|zero| zero.abs() < 1e-12));
+    ///
+    /// let deviation = 2f64.powi(30 / 2) * (24.0 * params.slots() as f64).sqrt() * 1e-12;
+    /// assert!((client.decrypt_with_flooding::<f64>(&square, deviation)?[0] - 0.5625).abs() < 1e-4);
+    /// # Ok::<(), lockstep_fhe::Error>(())
+    /// ```
     pub fn decrypt_with_flooding<T: Number<Params>>(
         &self,
         ciphertext: &Ciphertext,
@@ -74,9 +105,6 @@ impl ClientKey {
                 slot + Complex64::new(stream.gaussian(), stream.gaussian()) * deviation,
             )
         };
-        let mut raw = self.decrypt(ciphertext)?;
-        let flooded = raw.iter().copied().map(flood).collect();
-        encoder::wipe(&mut raw);
-        flooded
+        Points(self.decrypt(ciphertext)?).0.iter().copied().map(flood).collect()
     }
 }

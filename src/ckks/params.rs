@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::encoder::Encoder;
+use lockstep_reference::rns::{MAX_SIZE, ring_primes};
+
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_bits};
-use crate::rlwe::linear_algebra::{rotations_for_matrix, rotations_for_sums};
+use crate::rlwe::matrix::{rotations_for_matrix, rotations_for_sums};
 use crate::{Error, Result};
 
 /// A ring, its primes, and a scale. They give 128-bit security, unless they come from an `insecure`
@@ -12,7 +13,6 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Params {
     pub(super) chain: Arc<Chain>,
-    pub(super) encoder: &'static Encoder,
     /// The scale of every value with `i + 1` limbs. Each is the next one's square over its last prime, so a rescaled product
     /// has its level's scale too. They are chosen from the bottom up, where a prime's deviation shrinks and does not grow.
     pub(super) scales: Arc<[f64]>,
@@ -24,6 +24,9 @@ pub struct Params {
 /// The top bits of a modulus that values must leave empty. A coefficient that has wrapped round is seen, unless it lands
 /// under them again.
 pub(super) const GUARD_BITS: u32 = 20;
+/// The builder's first prime is this share of a power of two: 1 less the golden ratio to the power −7. Round numbers that wrap
+/// round a modulus near a power of two would land under the guard bits.
+const FIRST_PRIME_SHARE: f64 = 0.965_558_146_251_367;
 /// How far the size of a level's prime may be from the scale's. Further off, changing levels would cost precision.
 const STRAY_BITS: u32 = 3;
 
@@ -76,7 +79,7 @@ impl Params {
         for q in &chain.primes(chain.limbs)[base..] {
             scales.push((scales[scales.len() - 1] * *q as f64).sqrt());
         }
-        Ok(Self { encoder: Encoder::of_size(chain.size), chain, scales: scales.into(), scale_bits, base })
+        Ok(Self { chain, scales: scales.into(), scale_bits, base })
     }
 
     /// How many values a ciphertext holds.
@@ -119,10 +122,10 @@ impl Params {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    depth: usize,
-    scale_bits: u32,
-    magnitude_bits: u32,
-    slots: usize,
+    pub(super) depth: usize,
+    pub(super) scale_bits: u32,
+    pub(super) magnitude_bits: u32,
+    pub(super) slots: usize,
 }
 
 impl Builder {
@@ -137,7 +140,8 @@ impl Builder {
     }
 
     /// Results may be as large as 2 to this power, up to 200. The default is 20. One that is larger still is refused when it
-    /// is decrypted, but for a chance of about one in a million.
+    /// is decrypted, but for a chance of about one in a million. Whatever is multiplied by a very small constant should be
+    /// within this too.
     pub fn magnitude_bits(self, magnitude_bits: u32) -> Self {
         Self { magnitude_bits, ..self }
     }
@@ -156,21 +160,47 @@ impl Builder {
                 PRIME_BITS - 3
             )));
         }
-        let base_bits = scale_bits + magnitude_bits + GUARD_BITS + 2;
+        let Some((size, q_bits, p_bits)) = self.choose() else {
+            let works = |depth: &usize| Self { depth: *depth, slots: 0, ..self }.choose().is_some();
+            return Err(Error::Invalid(format!(
+                "no ring holds a depth of {depth} and {slots} slots at {scale_bits} bits; the most are a depth of {} and {} slots",
+                (0..60).rev().find(works).unwrap_or(0),
+                MAX_SIZE / 2
+            )));
+        };
+        if !self.has_primes(size) {
+            let works = |&scale_bits: &u32| {
+                let other = Self { scale_bits, ..self };
+                other.choose().is_some_and(|(size, ..)| other.has_primes(size))
+            };
+            return Err(Error::Invalid(format!(
+                "a ring of size {size} has too few primes near 2^{scale_bits} for a depth of {depth}; use {}",
+                (scale_bits..PRIME_BITS - 2)
+                    .find(works)
+                    .map_or("less depth".into(), |bits| format!("`scale_bits({bits})`"))
+            )));
+        }
+        let top = (1u64 << q_bits[0]) as f64;
+        let first = ring_primes(size, 0..(top * FIRST_PRIME_SHARE) as u64).next_back();
+        let layout = Layout { primes: first.as_slice(), ..Layout::new(size, &q_bits, &p_bits, true) };
+        Params::new(&layout, scale_bits, q_bits.len() - depth)
+    }
+
+    /// The smallest ring that is secure, with the sizes of the primes of Q and P.
+    fn choose(&self) -> Option<(usize, Vec<u32>, Vec<u32>)> {
+        let base_bits = self.scale_bits + self.magnitude_bits + GUARD_BITS + 2;
         let base = base_bits.div_ceil(PRIME_BITS).max(2) as usize;
         let mut q_bits = vec![base_bits.div_ceil(base as u32).max(30); base];
-        let room = secure_bits(1 << 17) - PRIME_BITS - q_bits.iter().sum::<u32>();
-        let deepest = ((room / scale_bits) as usize).min(60 - base);
-        q_bits.resize(base + depth.min(deepest), scale_bits);
-        let special = |size: usize| {
-            let room = secure_bits(size).saturating_sub(q_bits.iter().sum());
-            special_bits(q_bits.len(), room.clamp(q_bits[0].max(scale_bits), PRIME_BITS), room)
-        };
-        match sizes().find(|&size| depth <= deepest && size / 2 >= slots && !special(size).is_empty()) {
-            Some(size) => Params::new(&Layout::new(size, &q_bits, &special(size), true), scale_bits, base),
-            None => Err(Error::Invalid(format!(
-                "no ring holds a depth of {depth} and {slots} slots at {scale_bits} bits; the most are a depth of {deepest} and 65536 slots"
-            ))),
-        }
+        q_bits.resize(base.checked_add(self.depth).filter(|&limbs| limbs <= 60)?, self.scale_bits);
+        sizes().filter(|size| size / 2 >= self.slots).find_map(|size| {
+            let p_bits = special_bits(&q_bits, secure_bits(size).saturating_sub(q_bits.iter().sum()));
+            (!p_bits.is_empty()).then(|| (size, q_bits.clone(), p_bits))
+        })
+    }
+
+    /// Whether a ring has a prime of the scale's size for each level. The first primes of Q may take two more.
+    fn has_primes(&self, size: usize) -> bool {
+        let needed = self.depth + if self.scale_bits < 30 { 0 } else { 2 };
+        ring_primes(size, 1 << (self.scale_bits - 1)..1 << self.scale_bits).take(needed).count() == needed
     }
 }

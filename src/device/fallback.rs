@@ -3,13 +3,15 @@
 //! The host keeps a journal: the buffers as they once were, and every call since. To take over, the CPU replays it. Every
 //! backend gives the same bytes, so nothing above notices. Now and then the buffers are read, and the journal starts anew.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use lockstep_reference::cpu::Cpu;
-use lockstep_reference::{Backend, Call, Fault, Inputs, Result, Rows, Source, Tables, foreign, host_words};
+use lockstep_reference::{
+    Backend, Call, Fault, Inputs, Result, Rows, SharedWords, Source, Tables, foreign, host_words,
+};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 /// Unless the journal grows too long, a snapshot waits until this much time has been spent in the device's calls. The CPU may
 /// need a thousand times as long to replay that.
@@ -37,8 +39,8 @@ impl CpuTables {
 
 enum Step {
     Alloc(Id, usize, usize),
-    Write(Id, usize, Arc<Vec<u32>>),
-    Run(Call, Option<Arc<CpuTables>>, Vec<Option<Id>>, Id),
+    Write(Id, usize, SharedWords),
+    Run(Arc<Call>, Option<Arc<CpuTables>>, Vec<Option<Id>>, Id),
     Free(Id),
 }
 
@@ -46,7 +48,7 @@ enum Step {
 struct Side {
     backend: Arc<dyn Backend>,
     is_cpu: bool,
-    buffers: HashMap<Id, Rows>,
+    buffers: FxHashMap<Id, Rows>,
 }
 
 impl Side {
@@ -59,9 +61,11 @@ impl Side {
             Step::Alloc(id, rows, width) => {
                 drop(self.buffers.insert(*id, self.backend.alloc(*rows, *width)?))
             }
-            Step::Write(id, first, words) => {
-                self.backend.write(self.buffers.get_mut(id).ok_or_else(foreign)?, *first, words)?
-            }
+            Step::Write(id, first, words) => self.backend.write(
+                self.buffers.get_mut(id).ok_or_else(foreign)?,
+                *first,
+                (**words).as_ref(),
+            )?,
             Step::Free(id) => drop(self.buffers.remove(id)),
             Step::Run(call, tables, from, to) => {
                 let tables = if self.is_cpu {
@@ -98,7 +102,9 @@ struct State {
     side: Side,
     journal: Vec<Step>,
     /// For each buffer whose contents matter: its words, if the host has them as they are now.
-    host_copies: HashMap<Id, Option<Arc<Vec<u32>>>>,
+    host_copies: FxHashMap<Id, Option<SharedWords>>,
+    /// The journal's sums by their fingerprints. They are large, and most come again.
+    sums: FxHashMap<[u128; 2], Arc<Call>>,
     /// The growth since the last snapshot.
     grown: Growth,
     /// The time or the words at which another snapshot is considered.
@@ -126,9 +132,9 @@ impl State {
     /// If the replay fails, the device stays in use, and only its next fault causes another try.
     fn take_over(&mut self, cause: &str) -> Result<()> {
         log::warn!("{} is lost, so the CPU takes over: {cause}", self.side.backend.name());
-        let mut cpu = Side { backend: Arc::new(Cpu::new()?), is_cpu: true, buffers: HashMap::new() };
+        let mut cpu = Side { backend: Arc::new(Cpu::new()?), is_cpu: true, buffers: FxHashMap::default() };
         self.journal.iter().try_for_each(|step| cpu.apply(step, None))?;
-        (self.side, self.journal, self.host_copies) = (cpu, Vec::new(), HashMap::new());
+        (self.side, self.journal, self.host_copies) = (cpu, Vec::new(), FxHashMap::default());
         Ok(())
     }
 
@@ -137,7 +143,10 @@ impl State {
         if !self.side.is_cpu {
             match &step {
                 Step::Write(id, 0, all)
-                    if self.side.buffer(*id).is_ok_and(|rows| rows.rows() * rows.width() == all.len()) =>
+                    if self
+                        .side
+                        .buffer(*id)
+                        .is_ok_and(|rows| rows.rows() * rows.width() == (**all).as_ref().len()) =>
                 {
                     self.host_copies.insert(*id, Some(all.clone()))
                 }
@@ -196,6 +205,7 @@ impl State {
         let contents =
             self.host_copies.iter().filter_map(|(&id, words)| Some(Step::Write(id, 0, words.clone()?)));
         self.journal = buffers.chain(contents).collect();
+        self.sums.clear();
         (self.grown, self.due) = (Default::default(), LEAST_GROWTH);
         Ok(())
     }
@@ -222,9 +232,9 @@ impl Fallback {
     /// Wraps a device.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         let (faults, due) = (backend.faults(), LEAST_GROWTH);
-        let (side, (journal, host_copies, grown)) =
-            (Side { backend, is_cpu: false, buffers: HashMap::new() }, Default::default());
-        Self(Arc::new(Mutex::new(State { side, journal, host_copies, grown, due, faults, next_id: 0 })))
+        let (side, (journal, host_copies, sums, grown)) =
+            (Side { backend, is_cpu: false, buffers: FxHashMap::default() }, Default::default());
+        Self(Arc::new(Mutex::new(State { side, journal, host_copies, sums, grown, due, faults, next_id: 0 })))
     }
 
     fn id(&self, rows: &Rows) -> Result<Id> {
@@ -252,6 +262,10 @@ impl Backend for Fallback {
         let mut copy = host_words(words.len())?;
         copy.copy_from_slice(words);
         self.step(Step::Write(self.id(to)?, first, Arc::new(copy)), None, words.len())
+    }
+
+    fn write_shared(&self, to: &mut Rows, words: &SharedWords) -> Result<()> {
+        self.step(Step::Write(self.id(to)?, 0, words.clone()), None, (**words).as_ref().len())
     }
 
     fn read(&self, from: &Rows, first: usize, words: &mut [u32]) -> Result<()> {
@@ -293,15 +307,25 @@ impl Backend for Fallback {
     }
 
     fn run(&self, call: &Call, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        call.check(inputs, to)?;
         let tables = inputs.tables.map(Tables::storage::<Reloadable>).transpose()?;
         let ids = inputs.from.iter().map(|from| from.map(|from| self.id(from)).transpose());
-        let step = Step::Run(
-            call.clone(),
-            tables.map(|tables| tables.1.clone()),
-            ids.collect::<Result<_>>()?,
-            self.id(to)?,
-        );
-        self.step(step, tables.and_then(|tables| tables.0.as_ref()), WORDS_IN_JOB * call.jobs(inputs))
+        let (ids, target) = (ids.collect::<Result<_>>()?, self.id(to)?);
+        let mut state = self.0.lock();
+        state.snapshot_if_due()?;
+        let mut words = 0;
+        let mut copy = |terms: usize| {
+            words = WORDS_IN_JOB * call.jobs(inputs) + terms;
+            Arc::new(call.clone())
+        };
+        let call = match call {
+            Call::SumOfProducts(sums) if !state.side.is_cpu => state
+                .sums
+                .entry(sums.fingerprint())
+                .or_insert_with(|| copy(size_of_val(&sums.terms[..]) / 4))
+                .clone(),
+            _ => copy(0),
+        };
+        let step = Step::Run(call, tables.map(|tables| tables.1.clone()), ids, target);
+        state.step(step, tables.and_then(|tables| tables.0.as_ref()), words)
     }
 }

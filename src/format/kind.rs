@@ -8,7 +8,7 @@ pub type Version = u16;
 /// The format of the first release.
 pub const FIRST_VERSION: Version = 1;
 /// The newest format that this release reads. A file is written in it only if no older one can hold the item.
-pub const NEWEST_VERSION: Version = 1;
+pub const NEWEST_VERSION: Version = 2;
 
 /// A scheme, by its number in a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,18 +27,20 @@ pub enum Item {
     ServerKey = 4,
     Ciphertext = 5,
     Squashed = 6,
+    Array = 7,
 }
 
 /// Each family and each item in the order of its number, with its name and the version that introduced it.
 const FAMILIES: [(Family, &str, Version); 3] =
     [(Family::Tfhe, "TFHE", 1), (Family::Bfv, "BFV", 1), (Family::Ckks, "CKKS", 1)];
-const ITEMS: [(Item, &str, Version); 6] = [
+const ITEMS: [(Item, &str, Version); 7] = [
     (Item::Params, "parameter set", 1),
     (Item::ClientKey, "client key", 1),
     (Item::PublicKey, "public key", 1),
     (Item::ServerKey, "server key", 1),
     (Item::Ciphertext, "ciphertext", 1),
     (Item::Squashed, "squashed ciphertext", 1),
+    (Item::Array, "array", 2),
 ];
 
 /// An item of one scheme, such as a BFV public key.

@@ -5,11 +5,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use lockstep_reference::cpu::{Level, Ntt, Workers};
 use lockstep_reference::fork::PerProcess;
 use lockstep_reference::rns::{
-    MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, RingSpec, reversed, ring_primes,
+    Factor, MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, RingSpec, reversed, ring_primes, twiddles,
 };
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use super::gadget::{SPECIAL_MARGIN, switching_cost};
+use super::plaintext::COMPACT;
 use crate::{Error, Result};
 
 /// The most bits in Q and P together that give 128-bit security, from N = 2^10 on, with a uniform ternary secret and an
@@ -17,6 +19,8 @@ use crate::{Error, Result};
 const SECURE_BITS: [u32; 8] = [26, 53, 106, 214, 430, 868, 1747, 3523];
 /// The most bits in a prime of Q or P.
 pub(crate) const PRIME_BITS: u32 = 60;
+/// A prime of P has at least this many bits if there is room. Such primes are plentiful, and still quick to transform.
+const ROOMY_BITS: u32 = 49;
 /// The slots of a row are the values at this number's powers of the root.
 const GENERATOR: usize = 3;
 
@@ -30,10 +34,54 @@ pub(crate) fn sizes() -> impl Iterator<Item = usize> {
     (MIN_SIZE.ilog2()..=MAX_SIZE.ilog2()).map(|log| 1 << log)
 }
 
-/// The sizes of P's primes for a Q with `limbs` primes of at most `bits` bits: as many as fit in `room` bits, up to a
-/// third as many as Q has. More make keys smaller and key switching quicker.
-pub(crate) fn special_bits(limbs: usize, bits: u32, room: u32) -> Vec<u32> {
-    vec![bits; ((room / bits) as usize).min(limbs.div_ceil(3))]
+/// The sizes of the primes of P that switch keys at least cost, within `room` bits. There are none if no prime fits.
+pub(crate) fn special_bits(q_bits: &[u32], room: u32) -> Vec<u32> {
+    let with_count = |count: usize| {
+        let digit = q_bits.chunks(count).map(|digit| digit.iter().sum::<u32>()).max()?;
+        let bits = (digit + SPECIAL_MARGIN).div_ceil(count as u32).min(room / count as u32).min(PRIME_BITS);
+        // A P that is hardly larger than a digit adds more noise, so it is taken only if nothing else fits.
+        let is_tight = bits * (count as u32) < digit + SPECIAL_MARGIN && bits < PRIME_BITS;
+        let cost = (is_tight, switching_cost(q_bits.len(), count, count));
+        (bits * count as u32 >= digit)
+            .then(|| (cost, vec![bits.max((room / count as u32).min(ROOMY_BITS)); count]))
+    };
+    (1..=q_bits.len()).filter_map(with_count).min().map(|best| best.1).unwrap_or_default()
+}
+
+/// Calls `each` on every item: on all cores, or on this one if no thread can start.
+pub(crate) fn for_each<T: Send>(items: Vec<T>, each: impl Fn(T) + Sync) {
+    static WORKERS: PerProcess<Workers> = PerProcess::new();
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    let each = |item: &mut Option<T>| item.take().into_iter().for_each(&each);
+    let is_worthwhile = items.len() > 1;
+    let shared = || {
+        items.par_iter_mut().for_each(each);
+        Ok(())
+    };
+    let workers = || WORKERS.get_or_try_init(|| Workers::new(0));
+    if is_worthwhile && workers().and_then(|workers| workers.run(shared)).is_ok() {
+        return;
+    }
+    items.iter_mut().for_each(each);
+}
+
+/// What `each` gives for every item, in their order, on all cores.
+pub(crate) fn map_each<T: Sync, U: Send>(items: &[T], each: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let mut results: Vec<Option<U>> = items.iter().map(|_| None).collect();
+    for_each(items.iter().zip(&mut results).collect(), |(item, result)| *result = Some(each(item)));
+    results.into_iter().flatten().collect()
+}
+
+/// For each slot of the first row in a ring of this size, the exponent of its root. That is also the power of X that rotates
+/// that slot to the front.
+pub(crate) fn slot_exponents(size: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(1), move |exponent| Some((exponent * GENERATOR) & (2 * size - 1)))
+        .take(size / 2)
+}
+
+/// For each slot of the first row, its word in an NTT. Its conjugate, or the slot below it, is as far from the end.
+pub(crate) fn slot_words(size: usize) -> impl Iterator<Item = usize> {
+    slot_exponents(size).map(move |exponent| reversed(exponent / 2, size))
 }
 
 /// The sizes that a chain is made from.
@@ -97,6 +145,7 @@ pub struct Chain {
     pub(crate) special: usize,
     level: Level,
     transforms: Vec<OnceLock<Ntt>>,
+    first_twiddles: Vec<OnceLock<Vec<Factor>>>,
 }
 
 impl Chain {
@@ -110,7 +159,7 @@ impl Chain {
             let unused = |q: &u64| !primes.contains(q) && plain != Some(*q);
             let Some(prime) = ring_primes(layout.size, 1 << (bits - 1)..1 << bits).rfind(unused) else {
                 return Err(Error::Invalid(format!(
-                    "a ring of size {} has too few primes of {bits} bits; use larger ones",
+                    "a ring of size {} has too few primes of {bits} bits; use larger ones, and in CKKS a scale to match",
                     layout.size
                 )));
             };
@@ -124,6 +173,7 @@ impl Chain {
             special: layout.p_bits.len(),
             level: Level::detect()?,
             transforms: primes.iter().map(|_| OnceLock::new()).collect(),
+            first_twiddles: primes.iter().map(|_| OnceLock::new()).collect(),
         };
         Ok(chain.shared())
     }
@@ -151,11 +201,6 @@ impl Chain {
         self.moduli[..count].iter().map(|m| m.q.ilog2() + 1)
     }
 
-    /// The digits that key switching cuts Q into.
-    pub(crate) fn digits(&self) -> usize {
-        self.limbs.div_ceil(self.special)
-    }
-
     pub(crate) fn is_secure(&self) -> bool {
         self.bits(self.limbs + self.special).sum::<u32>() <= secure_bits(self.size)
     }
@@ -169,30 +214,19 @@ impl Chain {
         self.transforms[prime].get_or_init(|| Ntt::new(self.level, self.size, self.moduli[prime]))
     }
 
-    /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus: on all cores, or on
-    /// this one if no thread can start.
+    /// The twiddles of the first stages of a prime's NTT, which are all that a compact plaintext needs.
+    pub(crate) fn first_twiddles(&self, prime: usize) -> &[Factor] {
+        let m = &self.moduli[prime];
+        let all = || twiddles(m, self.size, false).into_iter();
+        self.first_twiddles[prime]
+            .get_or_init(|| all().take(self.size / COMPACT).map(|w| m.factor(w)).collect())
+    }
+
+    /// Calls `each` on every limb of a polynomial in the first primes, with its position and modulus, on all cores.
     pub(crate) fn for_limbs(&self, words: &mut [u64], each: impl Fn(usize, &Modulus, &mut [u64]) + Sync) {
-        static WORKERS: PerProcess<Workers> = PerProcess::new();
-        let each = |(i, limb): (usize, &mut [u64])| each(i, &self.moduli[i], limb);
-        let shared = || {
-            words.par_chunks_mut(self.size).enumerate().for_each(each);
-            Ok(())
-        };
-        if WORKERS.get_or_try_init(|| Workers::new(0)).and_then(|workers| workers.run(shared)).is_err() {
-            words.chunks_mut(self.size).enumerate().for_each(each);
-        }
-    }
-
-    /// Transforms every limb of a polynomial in the first primes, or takes it back.
-    pub(crate) fn transform(&self, words: &mut [u64], inverse: bool) {
-        self.for_limbs(words, |i, _, limb| self.ntt(i).run(inverse, limb));
-    }
-
-    /// For each slot of the first row, its word in a transform. Its conjugate, or the slot below it, is as far from the end.
-    pub(crate) fn slot_words(&self) -> impl Iterator<Item = usize> {
-        let exponents =
-            std::iter::successors(Some(1), |exponent| Some(exponent * GENERATOR % (2 * self.size)));
-        exponents.take(self.size / 2).map(|exponent| reversed(exponent / 2, self.size))
+        for_each(words.chunks_mut(self.size).enumerate().collect(), |(i, limb)| {
+            each(i, &self.moduli[i], limb)
+        });
     }
 
     /// The power of X that rotates the rows to the left by a step of any size and sign.

@@ -3,17 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::cipher::Cipher;
+use super::keys::Notes;
 use super::outputs::listed;
-use super::pair::Pair;
-use super::server::{Server, first};
+use super::pair::Pairs;
+use super::server::Server;
 use super::{Ciphertext, Fhe, Outputs, Scheme, ServerKey};
-use crate::fallible::Words;
+use crate::ring::Poly;
 use crate::{Device, Error, Result};
 
 /// A server key on a device. Clones share it, and their values.
 #[derive(Clone)]
 pub struct Evaluator<S> {
-    server: Arc<Server<S>>,
+    pub(crate) server: Arc<Server<S>>,
 }
 
 impl<S: Scheme> Evaluator<S> {
@@ -24,25 +26,37 @@ impl<S: Scheme> Evaluator<S> {
 
     /// Puts a ciphertext on the device. One of other keys or parameters is an error.
     pub fn load(&self, ciphertext: &Ciphertext<S>) -> Result<Fhe<S>> {
-        let (Server { params, ring, id, .. }, pair) = (&*self.server, &ciphertext.pair);
+        let (Server { params, ring, id, .. }, pairs) = (&*self.server, &ciphertext.pairs);
         ciphertext.check(params, id)?;
-        let poly = ring.upload(&first(pair.limbs(params.chain())), &[&pair.words.0])?;
-        ring.finish([&poly])?;
-        Ok(Fhe { server: self.server.clone(), poly: Ok(Arc::new(poly)), gain: ciphertext.gain.clone() })
+        let polys = ring.upload(&pairs.basis, 2 * pairs.count(params.chain()), 0, pairs.clone())?;
+        ring.finish(&polys)?;
+        let ciphers = polys.chunks(2).map(|parts| Cipher(parts.into())).collect();
+        Ok(Fhe::new(&self.server, Ok(params.value_of(ciphers, ciphertext)?)))
+    }
+
+    /// Makes some values, and gives the polynomials and notes of each.
+    fn finish(&self, values: &impl Outputs<S>, name: &'static str) -> Result<Vec<(Vec<Poly>, Notes)>> {
+        let settle = |value: Result<Fhe<S>>| {
+            let (ciphers, notes) = S::settle(&self.server, value?.value_on(&self.server)?)?;
+            Ok((ciphers.into_iter().flat_map(|cipher| cipher.0).collect(), notes))
+        };
+        let results = listed(values).into_iter().map(settle).collect::<Result<Vec<(Vec<Poly>, _)>>>();
+        let results = results.map_err(|error| error.within(name))?;
+        self.server.ring.finish(results.iter().flat_map(|result| &result.0))?;
+        Ok(results)
     }
 
     /// Brings one value, or a tuple, slice, array or `Vec` of them, to the host as ciphertexts in the same shape. If a value was
     /// spoilt by a mistake, the error names the operation.
     pub fn compute<O: Outputs<S>>(&self, values: O) -> Result<O::Ciphertexts> {
-        let fetch = |value: &Fhe<S>| {
-            let Server { params, ring, id, .. } = &*self.server;
-            let poly = value.poly_of(&self.server).map_err(|error| error.within("compute"))?;
-            let mut words = Words::zeros(2 * poly.basis.len() * params.chain().size)?;
-            ring.download(poly, &mut words.0)?;
-            let pair = Arc::new(Pair { words, masks: None });
-            Ok(Ciphertext { params: params.clone(), key: *id, pair, gain: value.gain.clone() })
+        let Server { params, ring, id, .. } = &*self.server;
+        let fetch = |(polys, notes): (Vec<Poly>, Notes)| {
+            let mut pairs = Pairs::zeros(params.chain(), polys[0].basis(), polys.len() / 2)?;
+            ring.download(&polys, &mut pairs.words)?;
+            Ok(Ciphertext { params: params.clone(), key: *id, pairs: Arc::new(pairs), notes })
         };
-        let ciphertexts = listed(&values).iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let ciphertexts =
+            self.finish(&values, "compute")?.into_iter().map(fetch).collect::<Result<Vec<_>>>()?;
         values
             .assemble(&mut ciphertexts.into_iter())
             .ok_or_else(|| Error::Internal("a result is missing".into()))
@@ -50,9 +64,7 @@ impl<S: Scheme> Evaluator<S> {
 
     /// Waits until values are computed, and leaves them on the device.
     pub fn evaluate(&self, values: impl Outputs<S>) -> Result<()> {
-        let values = listed(&values);
-        let polys = values.iter().map(|value| value.poly_of(&self.server).map(Arc::as_ref));
-        self.server.ring.finish(polys.collect::<Result<Vec<_>>>().map_err(|error| error.within("evaluate"))?)
+        self.finish(&values, "evaluate").map(drop)
     }
 }
 

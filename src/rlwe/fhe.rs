@@ -1,26 +1,29 @@
 //! Encrypted slots on a device, and their arithmetic and rotations.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use super::Scheme;
-use super::gain::Gain;
 use super::operators::Side;
-use super::sealed::Purpose;
+use super::polynomial::{Arithmetic, Series, Terms};
+use super::sealed::ClearOperand;
 use super::server::Server;
-use crate::ring::{Automorphism, Poly, Term, minus_one, one};
+use super::{Number, Operand};
 use crate::{Error, Result};
 
 /// Encrypted slots to compute on, from [`Evaluator::load`](super::Evaluator::load). Cloning is cheap.
 ///
-/// `+`, `-` and `*` work slot by slot, with another value, a scalar, or a slice of clear numbers. They queue their work on
-/// the device, and take care of relinearisation, rescaling and levels. They cannot fail: a mistake is carried in the
-/// result, to be returned from [`compute`](super::Evaluator::compute).
+/// `+`, `-` and `*` work slot by slot, with another value, a scalar, or a slice of clear numbers. They take care of
+/// relinearisation, rescaling and levels. Their work waits for [`compute`](super::Evaluator::compute), so that one launch can
+/// serve many values. They cannot fail: a mistake is carried in the result, to be returned from there.
 #[derive(Clone)]
 pub struct Fhe<S> {
     pub(crate) server: Arc<Server<S>>,
-    pub(super) poly: Result<Arc<Poly>>,
-    pub(super) gain: Gain,
+    /// The scheme's own `Value`. Its type is erased because `S` has no bound here, and released programs rely on that.
+    value: Result<Arc<dyn Any + Send + Sync>>,
+    /// In each row, the slots from this one on are known to be zero.
+    pub(super) used: usize,
 }
 
 impl<S> fmt::Debug for Fhe<S> {
@@ -30,134 +33,84 @@ impl<S> fmt::Debug for Fhe<S> {
 }
 
 impl<S: Scheme> Fhe<S> {
-    pub(super) fn poly_of(&self, server: &Arc<Server<S>>) -> Result<&Arc<Poly>> {
-        let poly = self.poly.as_ref().map_err(Error::clone)?;
-        if Arc::ptr_eq(&self.server, server) {
-            Ok(poly)
+    /// A value about whose slots nothing is known.
+    pub(crate) fn new(server: &Arc<Server<S>>, value: Result<S::Value>) -> Self {
+        Self {
+            server: server.clone(),
+            value: value.map(|value| Arc::new(value) as _),
+            used: server.row_length(),
+        }
+    }
+
+    /// The value, or the mistake that spoilt it.
+    pub(crate) fn value(&self) -> Result<&S::Value> {
+        let value = self.value.as_ref().map_err(Error::clone)?;
+        value.downcast_ref().ok_or_else(|| Error::Internal("a value is of another scheme".into()))
+    }
+
+    pub(super) fn value_on(&self, server: &Server<S>) -> Result<&S::Value> {
+        let value = self.value()?;
+        if std::ptr::eq(&*self.server, server) {
+            Ok(value)
         } else {
             Err(Error::Invalid("a value belongs to another evaluator".into()))
         }
     }
 
     /// The result of an operation on this value. A mistake of its own gets the operation's name.
-    pub(crate) fn apply<P: Into<Arc<Poly>>>(
+    pub(crate) fn apply(
         &self,
         name: &'static str,
-        operation: impl FnOnce(&Server<S>, &Arc<Poly>) -> Result<P>,
+        operation: impl FnOnce(&Server<S>, &S::Value) -> Result<S::Value>,
     ) -> Self {
-        self.apply_with_gain(name, self.gain.clone(), operation)
+        let result = self.value().and_then(|value| operation(&self.server, value));
+        Self::new(
+            &self.server,
+            result
+                .map(|value| S::made_by(&self.server.params, value, name, None))
+                .map_err(|error| error.within(name)),
+        )
     }
 
-    /// [`apply`](Self::apply), for an operation that multiplies the noise.
-    pub(super) fn apply_with_gain<P: Into<Arc<Poly>>>(
-        &self,
-        name: &'static str,
-        gain: Gain,
-        operation: impl FnOnce(&Server<S>, &Arc<Poly>) -> Result<P>,
-    ) -> Self {
-        let poly = self.poly_of(&self.server).and_then(|poly| operation(&self.server, poly)).map(Into::into);
-        let fresh =
-            poly.as_ref().map(|poly| Gain::fresh(&self.server.params, poly.basis.len())).unwrap_or_default();
-        Self {
-            server: self.server.clone(),
-            poly: poly.map_err(|error| error.within(name)),
-            gain: gain.max(fresh),
-        }
-    }
-
-    /// The primes that the value has left.
-    pub(crate) fn limbs(&self) -> Option<usize> {
-        self.poly.as_ref().ok().map(|poly| poly.basis.len())
-    }
-
-    /// This value and another, at the lower of their levels.
-    fn aligned(&self, other: &Self) -> Result<[Arc<Poly>; 2]> {
-        let (a, b) = (self.poly_of(&self.server)?, other.poly_of(&self.server)?);
-        let limbs = a.basis.len().min(b.basis.len());
-        let lower = |x: &Arc<Poly>| {
-            if x.basis.len() == limbs {
-                Ok(x.clone())
-            } else {
-                S::lower(&self.server, x, limbs).map(Arc::new)
-            }
-        };
-        Ok([lower(a)?, lower(b)?])
-    }
-
-    /// One value in every slot, or some in the first slots.
-    fn plain(&self, side: &Side<'_, S>) -> Result<Vec<S::Slot>> {
-        match side {
-            Side::Scalar(value) => Ok(vec![*value; S::ROWS * self.server.params.chain().size / 2]),
-            Side::Slots(values) => values.clone(),
-            Side::Encrypted(_) => Err(Error::Internal("a ciphertext was taken for a plaintext".into())),
-        }
-    }
-
-    fn constant(&self, side: &Side<'_, S>, limbs: usize, purpose: Purpose) -> Result<Option<Vec<u64>>> {
-        if let Side::Scalar(value) = side {
-            self.server.params.constant(*value, limbs, purpose)
-        } else {
-            Ok(None)
-        }
-    }
-
-    pub(super) fn add_side(&self, side: &Side<'_, S>, subtract: bool) -> Self {
-        let gain =
-            if let Side::Encrypted(other) = side { self.gain.plus(&other.gain) } else { self.gain.clone() };
-        self.apply_with_gain(if subtract { "sub" } else { "add" }, gain, |server, a| {
-            let (ring, limbs, sign) = (&server.ring, a.basis.len(), if subtract { minus_one } else { one });
-            if let Side::Encrypted(other) = side {
-                let [a, b] = self.aligned(other)?;
-                return ring.combine(a.basis.len(), &[Term(&a, &one), Term(&b, &sign)]);
-            }
-            if let Some(residues) = self.constant(side, limbs, Purpose::Sum)? {
-                let signed: Vec<_> = residues
-                    .iter()
-                    .zip(&server.params.chain().moduli)
-                    .map(|(&x, m)| m.mul(x, sign(m)))
-                    .collect();
-                return ring.linear(limbs, &[Term(a, &one)], Some(&signed), Automorphism::IDENTITY);
-            }
-            let plaintext = server.plaintext(&self.plain(side)?, limbs, Purpose::Sum)?;
-            ring.combine(limbs, &[Term(a, &one), Term(&plaintext, &sign)])
+    /// The same for an operation that is made of others.
+    pub(crate) fn composite(&self, name: &'static str, operation: impl FnOnce() -> Result<Self>) -> Self {
+        self.apply(name, |server, value| {
+            Ok(S::made_by(&server.params, operation()?.value()?.clone(), name, Some(value)))
         })
     }
 
-    pub(super) fn mul_side(&self, side: &Side<'_, S>) -> Self {
-        let params = &self.server.params;
-        let integer = if let Side::Scalar(value) = side { params.integer(*value) } else { None };
-        let gain = match (side, integer) {
-            (Side::Encrypted(other), _) => (&self.gain).max(&other.gain).after_product(params),
-            (_, Some(integer)) => self.gain.times(integer.unsigned_abs()),
-            _ => self.gain.after_product(params),
+    pub(super) fn with_used(self, used: usize) -> Self {
+        Self { used: used.min(self.server.row_length()), ..self }
+    }
+
+    pub(crate) fn add_side(&self, side: &Side<'_, S>, subtract: bool) -> Self {
+        let sum = self.apply(if subtract { "sub" } else { "add" }, |server, a| match side {
+            Side::Encrypted(other) => S::add(server, a, other.value_on(server)?, subtract),
+            _ => S::add_clear(server, a, side.clear(server)?, subtract),
+        });
+        sum.with_used(self.used.max(side.used()))
+    }
+
+    pub(crate) fn mul_side(&self, side: &Side<'_, S>) -> Self {
+        let product = self.apply("mul", |server, a| match side {
+            Side::Encrypted(other) => S::multiply(server, a, other.value_on(server)?),
+            _ => S::multiply_clear(server, a, side.clear(server)?),
+        });
+        // Slots that this value has as zeros stay so only if the other side is not too large there.
+        let keeps_zeros = match side {
+            Side::Scalar(value) => S::keeps_zeros(*value),
+            _ => self.server.params.exact_modulus().is_some(),
         };
-        self.apply_with_gain("mul", gain, |server, a| {
-            let (ring, limbs) = (&server.ring, a.basis.len());
-            if let Side::Encrypted(other) = side {
-                let [a, b] = self.aligned(other)?;
-                return S::multiply(server, &a, &b);
-            }
-            if let Some(integer) = integer {
-                return ring.combine(limbs, &[Term(a, &|m| m.reduce_signed(integer))]);
-            }
-            let product = match self.constant(side, limbs, Purpose::Product)? {
-                Some(residues) => {
-                    let moduli = &server.params.chain().moduli;
-                    let residue = |m: &_| {
-                        moduli.iter().zip(&residues).find(|pair| pair.0 == m).map_or(0, |pair| *pair.1)
-                    };
-                    ring.combine(limbs, &[Term(a, &residue)])?
-                }
-                None => {
-                    ring.tensor(a, &server.plaintext(&self.plain(side)?, limbs, Purpose::Product)?, None)?
-                }
-            };
-            S::rescale(server, product)
+        product.with_used(match side {
+            _ if keeps_zeros => self.used.min(side.used()),
+            Side::Encrypted(other) => self.used.max(other.used),
+            _ => side.used(),
         })
     }
 
     pub(super) fn negated(&self) -> Self {
-        self.apply("neg", |server, a| server.ring.combine(a.basis.len(), &[Term(a, &minus_one)]))
+        self.apply("neg", |server, a| S::multiply_clear(server, a, ClearOperand::Scalar(S::whole(-1))))
+            .with_used(self.used)
     }
 
     /// The slots rotated to the left: slot `i` gets slot `i + step`, in a cycle. In BFV, each of the two rows rotates.
@@ -165,33 +118,86 @@ impl<S: Scheme> Fhe<S> {
     /// A step without its own key is made from up to 32 that have one.
     #[must_use]
     pub fn rotate(&self, step: isize) -> Self {
-        self.apply("rotate", |server, a| automorphisms(server, a, None, &server.route(step)?))
+        self.apply("rotate", |server, a| S::automorphisms(server, a, &server.route(step, S::limbs(a))?))
     }
 
-    /// The same values at the last level, which makes a result's file the smallest. It can still be added to and rotated.
+    /// The same values at the last level, which makes a result's file the smallest. It can still be added to and rotated,
+    /// and its slots can be summed.
     #[must_use]
     pub fn compress(&self) -> Self {
-        self.apply("compress", |server, a| match server.params.last_level() {
-            limbs if limbs < a.basis.len() => S::lower(server, a, limbs).map(Arc::new),
-            _ => Ok(a.clone()),
-        })
+        self.apply("compress", |server, a| S::lower(server, a, server.params.last_level().min(S::limbs(a))))
     }
 
     /// Conjugates the slots, or swaps their rows.
     pub(crate) fn reflect(&self, name: &'static str) -> Self {
-        self.apply(name, |server, a| automorphisms(server, a, None, &[server.params.chain().conjugation()]))
+        self.apply(name, |server, a| S::automorphisms(server, a, &[server.params.chain().conjugation()]))
+            .with_used(self.used)
+    }
+
+    /// The sum of all slots, in every slot. It needs keys for the parameters' `rotations_for_sums`.
+    #[must_use]
+    pub fn sum_slots(&self) -> Self {
+        self.composite("sum_slots", || {
+            let steps = super::matrix::rotations_for_sums(self.server.params.chain());
+            let limbs = S::limbs(self.value()?);
+            if steps.iter().any(|&step| self.server.route(step, limbs).is_err()) {
+                let call = self.server.key_advice(limbs);
+                return Err(Error::Invalid(format!("give {call} the parameters' `rotations_for_sums()`")));
+            }
+            let rows = steps.into_iter().fold(self.clone(), |sum, step| sum.rotate(step) + &sum);
+            Ok(if S::ROWS == 1 { rows } else { rows.reflect("sum_slots") + &rows })
+        })
+    }
+
+    /// The sum of the slots' products with another value's, in every slot. It needs the keys of [`sum_slots`](Self::sum_slots).
+    #[must_use]
+    pub fn dot(&self, other: impl Operand<S>) -> Self {
+        (self * other).sum_slots()
+    }
+
+    /// The polynomial with these coefficients, lowest first, at each slot. Degree d takes the least depth, ⌈log2(d + 1)⌉, and
+    /// about 2√d products of ciphertexts.
+    #[must_use]
+    pub fn polynomial<T: Number<S>>(&self, coefficients: &[T]) -> Self {
+        let coefficients: Vec<_> = coefficients.iter().map(|coefficient| coefficient.into_slot()).collect();
+        self.composite("polynomial", || {
+            let series = Series::new(self, Terms::Powers, &coefficients);
+            self.server.params.check_depth(S::limbs(self.value()?), series.depth())?;
+            Ok(series.evaluate())
+        })
     }
 }
 
-/// Applies automorphisms in turn. `digits` are those of the ciphertext's mask, if they are known.
-pub(super) fn automorphisms<S: Scheme>(
-    server: &Server<S>,
-    poly: &Arc<Poly>,
-    mut digits: Option<&Poly>,
-    route: &[u32],
-) -> Result<Arc<Poly>> {
-    route.iter().try_fold(poly.clone(), |poly, &galois| {
-        let switch = |digits: &Poly| server.switch(&poly, digits, galois, poly.basis.len()).map(Arc::new);
-        digits.take().map_or_else(|| switch(&server.last_digits(&poly)?), switch)
-    })
+impl<S: Scheme> Arithmetic for Fhe<S> {
+    type Coefficient = S::Slot;
+
+    fn product(&self, other: &Self) -> Self {
+        self * other
+    }
+
+    fn sum(&self, other: &Self) -> Self {
+        self + other
+    }
+
+    fn multiple(&self, factor: i32) -> Self {
+        self.mul_side(&Side::Scalar(S::whole(factor)))
+    }
+
+    fn plus_whole(&self, addend: i32) -> Self {
+        self.shifted(S::whole(addend))
+    }
+
+    fn scaled(&self, coefficient: S::Slot, terms: Option<Terms>) -> Self {
+        let operand = terms
+            .map_or(ClearOperand::Scalar(coefficient), |terms| ClearOperand::Coefficient(coefficient, terms));
+        self.apply("mul", |server, a| S::multiply_clear(server, a, operand))
+    }
+
+    fn shifted(&self, coefficient: S::Slot) -> Self {
+        self.add_side(&Side::Scalar(coefficient), false)
+    }
+
+    fn is_free(&self, coefficient: S::Slot) -> bool {
+        self.server.params.integer(coefficient).is_some()
+    }
 }

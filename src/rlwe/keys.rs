@@ -5,32 +5,39 @@ use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use super::gain::Gain;
-use super::pair::{Pair, small};
-use super::sealed::Purpose;
+use super::pair::{Pairs, small};
 use super::{Number, Scheme};
 use crate::fallible::Words;
 use crate::format::KeyId;
 use crate::random::{Freshness, Seed, Stream};
+use crate::ring::Basis;
 use crate::{Error, Result};
 
 /// Encrypted slots, on the host. Clones share their memory.
 #[derive(Clone)]
 pub struct Ciphertext<S> {
-    pub(super) params: S,
+    pub(crate) params: S,
     pub(super) key: KeyId,
-    pub(super) pair: Arc<Pair>,
-    pub(crate) gain: Gain,
+    /// One pair, or two if CKKS also has the values at a finer scale.
+    pub(crate) pairs: Arc<Pairs>,
+    pub(crate) notes: Notes,
+}
+
+/// What a ciphertext says about itself, as its file has it. The scheme gives the words their meaning.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Notes {
+    /// BFV's gain, which the first version of the format has.
+    pub gain: Vec<u64>,
+    /// What needs the second version.
+    pub more: Vec<u64>,
 }
 
 impl<S: Scheme> Ciphertext<S> {
-    pub(super) fn fresh(params: &S, key: KeyId, pair: Pair) -> Self {
-        Self {
-            params: params.clone(),
-            key,
-            pair: Arc::new(pair),
-            gain: Gain::fresh(params, params.chain().limbs),
-        }
+    pub(super) fn fresh(params: &S, key: KeyId, pairs: Pairs) -> Self {
+        // A public key's BFV ciphertext has a gain of zero, which no result has, and which readers take for 1.
+        let gain = params.exact_modulus().filter(|_| !pairs.seeds.is_empty()).map(|_| 1);
+        let notes = Notes { gain: gain.into_iter().collect(), more: Vec::new() };
+        Self { params: params.clone(), key, pairs: Arc::new(pairs), notes }
     }
 
     /// Checks that this belongs to some keys.
@@ -46,13 +53,13 @@ impl<S: Scheme> Ciphertext<S> {
 
     /// A hash of the ciphertext. Within one release, the same keys, inputs and program give the same on every device.
     pub fn digest(&self) -> [u8; 32] {
-        blake3::hash(bytemuck::cast_slice(&self.pair.words.0)).into()
+        blake3::hash(bytemuck::cast_slice(&self.pairs.words)).into()
     }
 }
 
-/// The residues of a ciphertext's body and then its mask, as transforms.
+/// The residues of a ciphertext's body and then its mask, in NTT form.
 pub fn residues<S>(ciphertext: &Ciphertext<S>) -> &[u64] {
-    &ciphertext.pair.words.0
+    &ciphertext.pairs.words
 }
 
 impl<S> fmt::Debug for Ciphertext<S> {
@@ -65,7 +72,7 @@ impl<S> fmt::Debug for Ciphertext<S> {
 pub struct ClientKey<S> {
     pub(crate) params: S,
     /// Or why they could not be made.
-    secrets: Result<Secrets>,
+    secrets: Result<Arc<Secrets>>,
     freshness: Freshness,
 }
 
@@ -74,7 +81,7 @@ pub(super) struct Secrets {
     pub seed: Seed,
     /// Each coefficient of the secret, plus one.
     pub trits: Zeroizing<Vec<u8>>,
-    /// The transform of the secret, in the primes of Q and P.
+    /// The secret in NTT form, in the primes of Q and P.
     pub secret: Words,
 }
 
@@ -92,7 +99,7 @@ pub(super) fn slots<S: Scheme, T: Number<S>>(params: &S, values: &[T]) -> Result
 
 /// The coefficients of a message to encrypt.
 pub(super) fn message<S: Scheme, T: Number<S>>(params: &S, values: &[T]) -> Result<Zeroizing<Vec<u64>>> {
-    params.to_coefficients(&slots(params, values)?, params.chain().limbs, Purpose::Sum).map(Zeroizing::new)
+    params.message(&slots(params, values)?).map(Zeroizing::new)
 }
 
 impl<S: Scheme> ClientKey<S> {
@@ -120,9 +127,9 @@ impl<S: Scheme> ClientKey<S> {
     pub(super) fn with(params: &S, id: KeyId, trits: Zeroizing<Vec<u8>>) -> Result<Self> {
         let (chain, mut coefficients) = (params.chain(), trits.iter().map(|&trit| i64::from(trit) - 1));
         let mut secret = Words::zeros((chain.limbs + chain.special) * chain.size)?;
-        small(chain, || coefficients.next().unwrap_or(0), &[], &mut secret.0);
+        small(chain, || coefficients.next().unwrap_or(0), &[], &mut secret);
         let secrets = Secrets { id, seed: Seed::of_secret(&[&id, &trits]), trits, secret };
-        Ok(Self { params: params.clone(), secrets: Ok(secrets), freshness: Freshness::new(false) })
+        Ok(Self { params: params.clone(), secrets: Ok(Arc::new(secrets)), freshness: Freshness::new(false) })
     }
 
     /// The key's parameters.
@@ -131,7 +138,12 @@ impl<S: Scheme> ClientKey<S> {
     }
 
     pub(super) fn secrets(&self) -> Result<&Secrets> {
-        self.secrets.as_ref().map_err(Error::clone)
+        self.secrets.as_deref().map_err(Error::clone)
+    }
+
+    /// Another handle on the same secrets.
+    pub(super) fn sharing_secrets(&self) -> Self {
+        Self { params: self.params.clone(), secrets: self.secrets.clone(), freshness: Freshness::new(false) }
     }
 
     pub(crate) fn fresh_stream(&self) -> Result<Stream> {
@@ -142,37 +154,37 @@ impl<S: Scheme> ClientKey<S> {
     pub fn encrypt<T: Number<S>>(&self, values: &[T]) -> Result<Ciphertext<S>> {
         let (chain, secrets, message) =
             (self.params.chain(), self.secrets()?, message(&self.params, values)?);
-        let pair = Pair::encrypt(
-            chain,
-            chain.limbs,
-            &secrets.secret.0,
-            &self.freshness.next(&secrets.seed)?,
-            &message,
-        )?;
-        Ok(Ciphertext::fresh(&self.params, secrets.id, pair))
+        let seed = [self.freshness.next(&secrets.seed)?];
+        let pairs =
+            Pairs::encrypt(chain, &Basis::first(chain.limbs), &secrets.secret, &seed, &message, |_| {})?;
+        Ok(Ciphertext::fresh(&self.params, secrets.id, pairs))
     }
 
-    /// The coefficients of the body plus the mask times the secret.
-    pub(crate) fn phase(&self, ciphertext: &Ciphertext<S>) -> Result<Words> {
-        let (chain, secrets, [body, mask]) = (self.params.chain(), self.secrets()?, ciphertext.pair.parts());
+    /// For each pair, the coefficients of the body plus the mask times the secret.
+    pub(crate) fn phases(&self, ciphertext: &Ciphertext<S>) -> Result<Vec<Words>> {
+        let (chain, secrets) = (self.params.chain(), self.secrets()?);
         ciphertext.check(&self.params, &secrets.id)?;
-        let mut phase = Words::zeros(body.len())?;
-        chain.for_limbs(&mut phase.0, |i, m, limb| {
-            for (word, j) in limb.iter_mut().zip(i * chain.size..) {
-                *word = m.add(body[j], m.mul(mask[j], secrets.secret.0[j]));
-            }
-            chain.ntt(i).run(true, limb);
-        });
-        Ok(phase)
+        let phase = |pair: usize| {
+            let [body, mask] = ciphertext.pairs.parts(chain, pair);
+            let mut phase = Words::zeros(body.len())?;
+            chain.for_limbs(&mut phase, |i, m, limb| {
+                for (word, j) in limb.iter_mut().zip(i * chain.size..) {
+                    *word = m.add(body[j], m.mul(mask[j], secrets.secret[j]));
+                }
+                chain.ntt(i).run(true, limb);
+            });
+            Ok(phase)
+        };
+        (0..ciphertext.pairs.count(chain)).map(phase).collect()
     }
 
-    /// Decrypts every slot. A ciphertext of other keys is an error, and so is one that has outgrown its modulus.
+    /// Decrypts every slot. A ciphertext of other keys is an error, and so is one that may be wrong, because its values
+    /// or its noise may have outgrown its modulus.
     ///
     /// A CKKS decryption carries noise that gives the key away: never share one with whoever has its ciphertext. See
     /// [`decrypt_with_flooding`](crate::ckks::ClientKey::decrypt_with_flooding).
     pub fn decrypt<T: Number<S>>(&self, ciphertext: &Ciphertext<S>) -> Result<Vec<T>> {
-        let slots =
-            self.params.to_slots(&self.phase(ciphertext)?.0, ciphertext.gain.is_spent(&self.params))?;
+        let slots = self.params.decode(&self.phases(ciphertext)?, ciphertext)?;
         slots.into_iter().map(|slot| T::from_slot(&self.params, slot)).collect()
     }
 }

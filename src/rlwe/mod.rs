@@ -21,26 +21,35 @@
 //! ```
 
 pub(crate) mod chain;
+pub(crate) mod cipher;
+pub(crate) mod embedding;
 mod evaluator;
 mod fhe;
-mod files;
-mod gain;
+pub(crate) mod files;
+pub(crate) mod gadget;
 pub(crate) mod keys;
-pub(crate) mod linear_algebra;
+pub(crate) mod matrix;
 pub(crate) mod operators;
-mod outputs;
+pub(crate) mod outputs;
 mod pair;
+pub(crate) mod plaintext;
+pub(crate) mod plan;
+pub(crate) mod polynomial;
 mod public_key;
+pub(crate) mod routes;
+pub(crate) mod sealed;
 pub(crate) mod server;
-mod server_key;
+pub(crate) mod server_key;
+pub(crate) mod transform;
 
 pub use evaluator::Evaluator;
 pub use fhe::Fhe;
 pub use keys::{Ciphertext, ClientKey};
+pub use matrix::{Prepared, PreparedMatrix};
 pub use operators::Operand;
 pub use outputs::Outputs;
 pub use public_key::PublicKey;
-pub use server_key::ServerKey;
+pub use server_key::{Rotation, ServerKey};
 
 /// The parameters of a scheme: [`bfv::Params`](crate::bfv::Params) or [`ckks::Params`](crate::ckks::Params).
 pub trait Scheme: sealed::Scheme {}
@@ -48,56 +57,3 @@ pub trait Scheme: sealed::Scheme {}
 /// A clear number that a slot of the scheme can hold: `f64` or `Complex64` for CKKS, and for BFV the integers of 32 and
 /// 64 bits.
 pub trait Number<S: Scheme>: sealed::Number<S> {}
-
-pub(crate) mod sealed {
-    use super::chain::{Chain, Layout};
-    use super::server::Server;
-    use crate::Result;
-    use crate::format::Family;
-    use crate::ring::Poly;
-
-    /// What a plaintext is encoded for.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub enum Purpose {
-        Sum,
-        Product,
-    }
-
-    /// Where the schemes differ. A ciphertext's level is the number of its `limbs`.
-    pub trait Scheme: Clone + std::fmt::Debug + Send + Sync + 'static {
-        /// A clear value, in one form for all types.
-        type Slot: Copy + Default + PartialEq;
-        /// Rows of N/2 slots.
-        const ROWS: usize;
-
-        const FAMILY: Family;
-
-        fn chain(&self) -> &Chain;
-        /// What defines the parameters, besides their ring and primes.
-        fn settings(&self) -> Vec<u64>;
-        fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self>;
-        /// The limbs of the last level.
-        fn last_level(&self) -> usize;
-        /// The modulus of the slots, if they are exact.
-        fn exact_modulus(&self) -> Option<u64>;
-        /// A plaintext's coefficients, by limb. There are no more values than slots.
-        fn to_coefficients(&self, values: &[Self::Slot], limbs: usize, purpose: Purpose) -> Result<Vec<u64>>;
-        /// The same for one value in every slot, if that is a constant polynomial: its residue in each limb.
-        fn constant(&self, value: Self::Slot, limbs: usize, purpose: Purpose) -> Result<Option<Vec<u64>>>;
-        /// The value as an integer, if multiplying by it needs no rescaling.
-        fn integer(&self, value: Self::Slot) -> Option<i64>;
-        /// The slots, from the coefficients of a decryption. `spent` says that its noise is known to be used up.
-        fn to_slots(&self, phase: &[u64], spent: bool) -> Result<Vec<Self::Slot>>;
-        /// The relinearised product of two ciphertexts of one level.
-        fn multiply(server: &Server<Self>, a: &Poly, b: &Poly) -> Result<Poly>;
-        /// Finishes a product with a plaintext.
-        fn rescale(server: &Server<Self>, product: Poly) -> Result<Poly>;
-        /// The same values at a lower level.
-        fn lower(server: &Server<Self>, a: &Poly, limbs: usize) -> Result<Poly>;
-    }
-
-    pub trait Number<S: Scheme>: Copy {
-        fn into_slot(self) -> S::Slot;
-        fn from_slot(params: &S, slot: S::Slot) -> Result<Self>;
-    }
-}

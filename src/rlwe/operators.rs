@@ -3,14 +3,49 @@
 use std::ops::{Add, AddAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::keys::slots;
-use super::{Fhe, Number, Scheme};
-use crate::Result;
+use super::plaintext::Clear;
+use super::sealed::ClearOperand;
+use super::server::Server;
+use super::{Fhe, Number, Prepared, Scheme};
+use crate::{Error, Result};
 
 /// The other operand of a sum or a product.
 pub enum Side<'a, S: Scheme> {
     Encrypted(&'a Fhe<S>),
     Scalar(S::Slot),
-    Slots(Result<Vec<S::Slot>>),
+    Slots(Result<Clear<S>>),
+    Prepared(&'a Prepared<S>),
+}
+
+impl<S: Scheme> Side<'_, S> {
+    fn of_slice<T: Number<S>>(params: &S, values: &[T]) -> Self {
+        Self::Slots(slots(params, values).map(|slots| Clear::new(slots, params.chain().size / 2)))
+    }
+
+    pub(super) fn clear(&self, server: &Server<S>) -> Result<ClearOperand<'_, S>> {
+        match self {
+            Self::Scalar(value) => Ok(ClearOperand::Scalar(*value)),
+            Self::Slots(clear) => clear.as_ref().map(ClearOperand::Slots).map_err(Error::clone),
+            Self::Prepared(own) if std::ptr::eq(own.owner.as_ptr(), server) => {
+                Ok(ClearOperand::Slots(&own.clear))
+            }
+            Self::Prepared(_) => Err(Error::Invalid("the slots were prepared by another evaluator".into())),
+            Self::Encrypted(_) => Err(Error::Internal("a ciphertext was taken for a plaintext".into())),
+        }
+    }
+
+    /// In each row, its slots from this one on are known to be zero.
+    pub(super) fn used(&self) -> usize {
+        let of_slots = |clear: &Clear<S>| {
+            if clear.values.len() < clear.period { clear.values.len() } else { usize::MAX }
+        };
+        match self {
+            Self::Encrypted(value) => value.used,
+            Self::Slots(Ok(clear)) => of_slots(clear),
+            Self::Prepared(prepared) => of_slots(&prepared.clear),
+            _ => usize::MAX,
+        }
+    }
 }
 
 pub(crate) mod sealed {
@@ -20,7 +55,7 @@ pub(crate) mod sealed {
 }
 
 /// The other operand of `+`, `-` or `*`: an [`Fhe`] or a reference to one; a [`Number`], which goes to every slot; or a
-/// reference to a slice, array or `Vec` of numbers, which go to the first slots.
+/// reference to a slice, array or `Vec` of numbers or to [`Prepared`] ones, which go to the first slots.
 pub trait Operand<S: Scheme>: sealed::Operand<S> {}
 
 macro_rules! operands {
@@ -37,9 +72,10 @@ macro_rules! operands {
 operands! {
     [] Fhe<S>, |self, _| Side::Encrypted(self);
     [] &Fhe<S>, |self, _| Side::Encrypted(self);
-    [T: Number<S>] &[T], |self, params| Side::Slots(slots(params, self));
-    [T: Number<S>] &Vec<T>, |self, params| Side::Slots(slots(params, self));
-    [T: Number<S>, const N: usize] &[T; N], |self, params| Side::Slots(slots(params, *self));
+    [T: Number<S>] &[T], |self, params| Side::of_slice(params, self);
+    [T: Number<S>] &Vec<T>, |self, params| Side::of_slice(params, self);
+    [T: Number<S>, const N: usize] &[T; N], |self, params| Side::of_slice(params, *self);
+    [] &Prepared<S>, |self, _| Side::Prepared(self);
 }
 
 /// Makes a scheme's clear numbers operands, on either side.

@@ -7,16 +7,35 @@ use crate::Result;
 use crate::fallible::Words;
 use crate::format::Sink;
 use crate::random::Seed;
+use crate::ring::Basis;
 
-/// The body plus the mask times the secret is the message.
-pub(super) struct Pair {
-    /// The transforms of the body and then the mask, in the first primes.
+/// Some bodies, each with its mask. A body plus its mask times the secret is a message.
+pub struct Pairs {
+    pub basis: Basis,
+    /// Each body and then its mask, by limb, in NTT form.
     pub words: Words,
-    /// The seed of the mask's coefficients, while it is fresh.
-    pub masks: Option<[u8; 32]>,
+    /// The seed of each mask's coefficients, while they are fresh; or else none.
+    pub seeds: Vec<[u8; 32]>,
 }
 
-/// Sets `to` to the transform of a polynomial with small coefficients, plus a message's.
+impl AsRef<[u64]> for Pairs {
+    fn as_ref(&self) -> &[u64] {
+        &self.words
+    }
+}
+
+/// One limb of one pair.
+pub(super) struct Limb<'a> {
+    /// The pair's position.
+    pub pair: usize,
+    /// The limb's position, and that of its prime.
+    pub limb: usize,
+    pub prime: usize,
+    pub body: &'a mut [u64],
+    pub mask: &'a mut [u64],
+}
+
+/// Sets `to` to the NTT of a polynomial with small coefficients, plus a message's.
 pub(super) fn small(chain: &Chain, mut sample: impl FnMut() -> i64, message: &[u64], to: &mut [u64]) {
     let coefficients = Zeroizing::new((0..chain.size).map(|_| sample()).collect::<Vec<_>>());
     chain.for_limbs(to, |i, m, limb| {
@@ -27,76 +46,130 @@ pub(super) fn small(chain: &Chain, mut sample: impl FnMut() -> i64, message: &[u
     });
 }
 
-impl Pair {
-    /// A body of zero, and the mask of a seed.
-    fn seeded(chain: &Chain, limbs: usize, masks: [u8; 32]) -> Result<Self> {
-        let (mut words, seed) = (Words::zeros(2 * limbs * chain.size)?, Seed::public(&masks));
-        chain.for_limbs(&mut words.0[limbs * chain.size..], |i, m, limb| {
-            seed.stream(i).fill_below(m.q, limb);
-            chain.ntt(i).run(false, limb);
-        });
-        Ok(Self { words, masks: Some(masks) })
+impl Pairs {
+    /// Room for `count` pairs, which are public.
+    pub fn zeros(chain: &Chain, basis: &Basis, count: usize) -> Result<Self> {
+        let words = Words::public_zeros(2 * count * basis.len() * chain.size)?;
+        Ok(Self { basis: basis.clone(), words, seeds: Vec::new() })
     }
 
-    /// Hides a message's coefficients, or zero if it has none, under a secret's transform.
-    pub fn encrypt(
+    /// Calls `each` on every limb of every pair, on all cores. A mask that has a seed is expanded first.
+    fn fill(&mut self, chain: &Chain, each: impl Fn(Limb<'_>) + Sync) {
+        let (size, part) = (chain.size, self.basis.len() * chain.size);
+        let mut limbs = Vec::new();
+        for (pair, words) in self.words.chunks_mut(2 * part).enumerate() {
+            let (bodies, masks) = words.split_at_mut(part);
+            let own = bodies.chunks_mut(size).zip(masks.chunks_mut(size)).zip(self.basis.iter()).enumerate();
+            limbs.extend(own.map(|(limb, ((body, mask), &prime))| Limb {
+                pair,
+                limb,
+                prime: prime as usize,
+                body,
+                mask,
+            }));
+        }
+        let seeds = &self.seeds;
+        super::chain::for_each(limbs, |limb| {
+            if let Some(seed) = seeds.get(limb.pair) {
+                Seed::public(seed).stream(limb.prime).fill_below(chain.moduli[limb.prime].q, limb.mask);
+                chain.ntt(limb.prime).run(false, limb.mask);
+            }
+            each(limb);
+        });
+    }
+
+    /// Makes a pair from each seed, under a secret that is in NTT form in the primes of Q and P.
+    ///
+    /// Each hides `message`, which is coefficients by limb, or zero if that is empty. `finish` may then add to its body.
+    pub(super) fn encrypt(
         chain: &Chain,
-        limbs: usize,
+        basis: &Basis,
         secret: &[u64],
-        seed: &Seed,
+        seeds: &[Seed],
         message: &[u64],
+        finish: impl Fn(Limb<'_>) + Sync,
     ) -> Result<Self> {
-        let mut pair = Self::seeded(chain, limbs, *seed.derive("masks", &[]).bytes())?;
-        let ((body, mask), mut noise) =
-            (pair.words.0.split_at_mut(limbs * chain.size), seed.derive("noise", &[]).stream(0));
-        small(chain, || noise.binomial(), message, body);
-        chain.for_limbs(body, |i, m, limb| {
-            for ((word, &a), &s) in
-                limb.iter_mut().zip(&mask[i * chain.size..]).zip(&secret[i * chain.size..])
+        let size = chain.size;
+        let mut pairs = Self::zeros(chain, basis, seeds.len())?;
+        pairs.seeds = seeds.iter().map(|seed| *seed.derive("masks", &[]).bytes()).collect();
+        let mut noises = Zeroizing::new(vec![0i8; seeds.len() * size]);
+        super::chain::for_each(noises.chunks_mut(size).zip(seeds).collect(), |(noise, seed)| {
+            let mut stream = seed.derive("noise", &[]).stream(0);
+            noise.fill_with(|| stream.binomial() as i8);
+        });
+        pairs.fill(chain, |limb| {
+            let m = chain.moduli[limb.prime];
+            for (word, &noise) in limb.body.iter_mut().zip(&noises[limb.pair * size..]) {
+                *word = m.reduce_small(noise.into());
+            }
+            for (word, &plain) in
+                limb.body.iter_mut().zip(message.get(limb.limb * size..).unwrap_or_default())
             {
+                *word = m.add(*word, plain);
+            }
+            chain.ntt(limb.prime).run(false, limb.body);
+            for ((word, &a), &s) in limb.body.iter_mut().zip(&*limb.mask).zip(&secret[limb.prime * size..]) {
                 *word = m.sub(*word, m.mul(a, s));
             }
+            finish(limb);
         });
-        Ok(pair)
+        Ok(pairs)
     }
 
-    pub fn limbs(&self, chain: &Chain) -> usize {
-        self.words.0.len() / (2 * chain.size)
+    /// How many pairs there are.
+    pub fn count(&self, chain: &Chain) -> usize {
+        self.words.len() / (2 * self.basis.len() * chain.size)
     }
 
-    /// The body and the mask.
-    pub fn parts(&self) -> [&[u64]; 2] {
-        self.words.0.split_at(self.words.0.len() / 2).into()
+    /// The body and the mask of one pair.
+    pub fn parts(&self, chain: &Chain, pair: usize) -> [&[u64]; 2] {
+        let part = self.basis.len() * chain.size;
+        self.words[2 * pair * part..][..2 * part].split_at(part).into()
     }
 
-    /// The words in a file: the body's coefficients, and then the mask's or their seed.
+    /// The words of one pair in a file: the body's coefficients, and then the mask's or their seed.
     pub fn stored_words(chain: &Chain, limbs: usize, seeded: bool) -> usize {
         limbs * chain.size + if seeded { 4 } else { limbs * chain.size }
     }
 
-    pub fn write(&self, chain: &Chain, sink: &mut Sink<'_>) -> Result<()> {
-        for part in self.parts().into_iter().take(if self.masks.is_some() { 1 } else { 2 }) {
-            let mut coefficients = Words::copy_of(part)?;
-            chain.transform(&mut coefficients.0, true);
-            sink.words(&coefficients.0)?;
-        }
-        sink.words(self.masks.as_slice().as_flattened())
+    /// The bytes of all these pairs in a file.
+    pub fn stored_bytes(&self, chain: &Chain) -> u64 {
+        8 * (self.count(chain) * Self::stored_words(chain, self.basis.len(), !self.seeds.is_empty())) as u64
     }
 
-    /// The pair that a file's words stand for. Its residues must be under their primes.
-    pub fn expand(chain: &Chain, limbs: usize, seeded: bool, stored: &[u64]) -> Result<Self> {
-        let (residues, seed) = stored.split_at(stored.len() - if seeded { 4 } else { 0 });
-        let mut pair = if seeded {
-            Self::seeded(chain, limbs, std::array::from_fn(|i| seed[i / 8].to_le_bytes()[i % 8]))?
-        } else {
-            Self { words: Words::zeros(residues.len())?, masks: None }
-        };
-        for (part, stored) in
-            pair.words.0.chunks_mut(limbs * chain.size).zip(residues.chunks(limbs * chain.size))
-        {
-            part.copy_from_slice(stored);
-            chain.transform(part, false);
+    pub fn write(&self, chain: &Chain, sink: &mut Sink<'_>) -> Result<()> {
+        let mut coefficients = Words::public_zeros(self.basis.len() * chain.size)?;
+        for pair in 0..self.count(chain) {
+            let seed = self.seeds.get(pair);
+            for part in self.parts(chain, pair).into_iter().take(if seed.is_some() { 1 } else { 2 }) {
+                let limbs =
+                    coefficients.chunks_mut(chain.size).zip(part.chunks(chain.size)).zip(self.basis.iter());
+                super::chain::for_each(limbs.collect(), |((to, from), &prime)| {
+                    to.copy_from_slice(from);
+                    chain.ntt(prime as usize).run(true, to);
+                });
+                sink.words(&coefficients)?;
+            }
+            sink.words(seed.map_or(&[][..], |seed| seed))?;
         }
-        Ok(pair)
+        Ok(())
+    }
+
+    /// The pairs that a file's words stand for. Their residues must be under their primes.
+    pub fn expand(chain: &Chain, basis: &Basis, seeded: bool, stored: &[Vec<u64>]) -> Result<Self> {
+        let (size, part) = (chain.size, basis.len() * chain.size);
+        let mut pairs = Self::zeros(chain, basis, stored.len())?;
+        if seeded {
+            let seed = |words: &Vec<u64>| std::array::from_fn(|i| words[part + i / 8].to_le_bytes()[i % 8]);
+            pairs.seeds = stored.iter().map(seed).collect();
+        }
+        pairs.fill(chain, |limb| {
+            let parts = [limb.body, limb.mask].into_iter().zip(stored[limb.pair].chunks_exact(part));
+            for (to, from) in parts {
+                to.copy_from_slice(&from[limb.limb * size..][..size]);
+                chain.ntt(limb.prime).run(false, to);
+            }
+        });
+        Ok(pairs)
     }
 }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::keys::message;
-use super::pair::{Pair, small};
+use super::pair::{Pairs, small};
 use super::{Ciphertext, ClientKey, Number, Scheme};
 use crate::fallible::Words;
 use crate::format::KeyId;
 use crate::random::Seed;
+use crate::ring::Basis;
 use crate::{Error, Result};
 
 /// A key that encrypts, but cannot decrypt. Its ciphertexts start with about √N / 14 times the noise of the secret key's.
@@ -17,20 +18,16 @@ pub struct PublicKey<S> {
     pub(super) params: S,
     pub(super) id: KeyId,
     /// In the primes of Q, and the first of P.
-    pub(super) zero: Arc<Pair>,
+    pub(super) zero: Arc<Pairs>,
 }
 
 impl<S: Scheme> ClientKey<S> {
     /// Makes the key with which anyone can encrypt. Every call gives the same one.
     pub fn public_key(&self) -> Result<PublicKey<S>> {
         let (chain, secrets) = (self.params.chain(), self.secrets()?);
-        let zero = Pair::encrypt(
-            chain,
-            chain.limbs + 1,
-            &secrets.secret.0,
-            &secrets.seed.derive("public key", &[]),
-            &[],
-        )?;
+        let seed = [secrets.seed.derive("public key", &[])];
+        let zero =
+            Pairs::encrypt(chain, &Basis::first(chain.limbs + 1), &secrets.secret, &seed, &[], |_| {})?;
         Ok(PublicKey { params: self.params.clone(), id: secrets.id, zero: Arc::new(zero) })
     }
 }
@@ -46,22 +43,22 @@ impl<S: Scheme> PublicKey<S> {
         let (chain, mut message) = (self.params.chain(), message(&self.params, values)?);
         let (size, kept, last) = (chain.size, message.len(), &chain.moduli[chain.limbs]);
         let mut stream = Seed::from_os().ok_or(Error::NoRandomness)?.stream(0);
-        let (mut blind, mut wide, mut words) =
-            (Words::zeros(kept + size)?, Words::zeros(kept + size)?, Words::zeros(2 * kept)?);
-        small(chain, || stream.ternary(), &[], &mut blind.0);
+        let (mut blind, mut wide) = (Words::zeros(kept + size)?, Words::zeros(kept + size)?);
+        let mut pairs = Pairs::zeros(chain, &Basis::first(chain.limbs), 1)?;
+        small(chain, || stream.ternary(), &[], &mut blind);
         chain.for_limbs(&mut message, |_, m, limb| {
             limb.iter_mut().for_each(|word| *word = m.mul(*word, last.q))
         });
         for ((part, zero), message) in
-            words.0.chunks_mut(kept).zip(self.zero.parts()).zip([&message[..], &[]])
+            pairs.words.chunks_mut(kept).zip(self.zero.parts(chain, 0)).zip([&message[..], &[]])
         {
-            small(chain, || stream.binomial(), message, &mut wide.0);
-            chain.for_limbs(&mut wide.0, |i, m, limb| {
+            small(chain, || stream.binomial(), message, &mut wide);
+            chain.for_limbs(&mut wide, |i, m, limb| {
                 limb.iter_mut()
                     .zip(i * size..)
-                    .for_each(|(word, j)| *word = m.add(*word, m.mul(blind.0[j], zero[j])));
+                    .for_each(|(word, j)| *word = m.add(*word, m.mul(blind[j], zero[j])));
             });
-            let (wide, remainder) = wide.0.split_at_mut(kept);
+            let (wide, remainder) = wide.split_at_mut(kept);
             chain.ntt(chain.limbs).run(true, remainder);
             let mut remainder = remainder.iter().map(|&word| last.centred(word));
             small(chain, || remainder.next().unwrap_or(0), &[], part);
@@ -72,7 +69,7 @@ impl<S: Scheme> PublicKey<S> {
                     .for_each(|(word, &wide)| *word = m.scale(m.sub(wide, *word), inverse));
             });
         }
-        Ok(Ciphertext::fresh(&self.params, self.id, Pair { words, masks: None }))
+        Ok(Ciphertext::fresh(&self.params, self.id, pairs))
     }
 }
 

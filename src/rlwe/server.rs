@@ -1,106 +1,193 @@
 //! An evaluator's core: its ring and keys on a device, and key switching.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
-use super::pair::Pair;
-use super::sealed::{Purpose, Scheme};
+use parking_lot::Mutex;
+
+use super::cipher::Cipher;
+use super::gadget::Gadget;
+use super::routes::Routes;
+use super::sealed::Scheme;
 use super::server_key::ServerKey;
 use crate::format::KeyId;
-use crate::ring::{Automorphism, Basis, DeviceRing, Poly};
+use crate::ring::{Basis, DeviceRing, Poly, Sum, Term};
 use crate::{Device, Error, Result};
 
 /// The most keyed rotations that one rotation is made from. Each takes time and adds noise.
 const HOPS: usize = 32;
+
+/// A switching key on the device.
+struct Key {
+    /// The most primes of Q that it can switch.
+    limbs: usize,
+    /// A body and a mask for each digit.
+    polys: Vec<Poly>,
+}
+
+/// The digits of a polynomial, from [`DeviceRing::mod_up`].
+pub(crate) struct Digits {
+    /// The polynomial's primes, and then P's.
+    basis: Basis,
+    digits: Vec<[Poly; 2]>,
+}
 
 pub struct Server<S> {
     pub(crate) params: S,
     pub(crate) ring: DeviceRing,
     pub(super) id: KeyId,
     /// By Galois element; 1 has the relinearisation's.
-    keys: BTreeMap<u32, Poly>,
-}
-
-/// The basis of the first `limbs` primes.
-pub(crate) fn first(limbs: usize) -> Basis {
-    (0..limbs as u32).collect()
+    keys: BTreeMap<u32, Key>,
+    pub(crate) relinearisation: Gadget,
+    pub(crate) rotations: Gadget,
+    /// The step of each rotation key, with its primes.
+    steps: Vec<(usize, usize)>,
+    /// By period and number of keys.
+    routes: Mutex<HashMap<(usize, usize), Arc<Routes>>>,
+    /// The matrices that have been prepared here, and may be alive.
+    pub(super) matrices: Mutex<Vec<Weak<dyn Any + Send + Sync>>>,
 }
 
 impl<S: Scheme> Server<S> {
     pub(super) fn new(key: &ServerKey<S>, device: &Device) -> Result<Self> {
         let (parts, chain) = (key.made.clone()?, key.params.chain());
         let ring = DeviceRing::new(device, chain.size, &chain.primes(chain.moduli.len()))?;
-        let upload = |(galois, pairs): &(u32, Vec<Pair>)| {
-            let pairs: Vec<_> = pairs.iter().map(|pair| &pair.words.0[..]).collect();
-            Ok((*galois, ring.upload(&first(chain.limbs + chain.special), &pairs)?))
-        };
-        let keys: BTreeMap<_, _> = parts.switches.iter().map(upload).collect::<Result<_>>()?;
-        ring.finish(keys.values())?;
-        Ok(Self { params: key.params.clone(), ring, id: parts.id, keys })
+        let mut keys = BTreeMap::new();
+        for ((&galois, &limbs), pairs) in parts.layout.limbs.iter().zip(&parts.switches) {
+            let polys = ring.upload(&pairs.basis, 2 * pairs.count(chain), 0, pairs.clone())?;
+            keys.insert(galois, Key { limbs, polys });
+        }
+        ring.finish(keys.values().map(|key| &key.polys[0]))?;
+        let with_key = |(step, galois): (usize, usize)| Some((step, keys.get(&(galois as u32))?.limbs));
+        Ok(Self {
+            steps: super::chain::slot_exponents(chain.size)
+                .enumerate()
+                .skip(1)
+                .filter_map(with_key)
+                .collect(),
+            params: key.params.clone(),
+            ring,
+            id: parts.id,
+            keys,
+            relinearisation: Gadget::standard(chain),
+            rotations: parts.layout.rotations.clone(),
+            routes: Mutex::default(),
+            matrices: Mutex::default(),
+        })
     }
 
-    /// A plaintext's transform.
-    pub(super) fn plaintext(&self, values: &[S::Slot], limbs: usize, purpose: Purpose) -> Result<Poly> {
-        let mut poly =
-            self.ring.upload(&first(limbs), &[&self.params.to_coefficients(values, limbs, purpose)?])?;
-        self.ring.transform(&mut poly, false)?;
-        Ok(poly)
+    /// Slots in a row.
+    pub(crate) fn row_length(&self) -> usize {
+        self.ring.size() / 2
     }
 
-    /// The digits of one part of some coefficients, as transforms in its primes and P's.
-    pub(crate) fn digits(&self, coefficients: &Poly, part: usize) -> Result<Poly> {
-        let chain = self.params.chain();
-        let special = (chain.limbs..chain.limbs + chain.special).map(|prime| prime as u32);
-        let basis: Basis = coefficients.basis.iter().copied().chain(special).collect();
-        self.ring.mod_up(coefficients, part..part + 1, chain.special, &basis)
+    /// The digits of a polynomial in NTT form. Its coefficients may be known already.
+    pub(crate) fn digits(&self, gadget: &Gadget, poly: &Poly, coefficients: Option<&Poly>) -> Digits {
+        let basis = poly.basis().joined(&gadget.special);
+        let coefficients = coefficients.cloned().unwrap_or_else(|| self.ring.inverse_ntt(poly));
+        Digits { digits: self.ring.mod_up(poly, &coefficients, gadget.digit_limbs, &basis), basis }
     }
 
-    /// The digits of a transform's last part.
-    pub(crate) fn last_digits(&self, poly: &Poly) -> Result<Poly> {
-        self.digits(&self.ring.coefficients(poly, poly.parts - 1..poly.parts, 0)?, 0)
-    }
-
-    /// Switches the key of a ciphertext's last part, whose digits these are, and keeps `limbs` limbs. Keeping fewer than it
-    /// has rescales in the same division. With `galois` 1 this relinearises; otherwise it applies that automorphism.
-    pub(crate) fn switch(&self, poly: &Poly, digits: &Poly, galois: u32, limbs: usize) -> Result<Poly> {
-        let key = self.keys.get(&galois).ok_or_else(|| {
-            Error::Invalid(
+    fn key(&self, galois: u32, limbs: usize) -> Result<&Key> {
+        match self.keys.get(&galois) {
+            Some(key) if key.limbs >= limbs => Ok(key),
+            Some(_) => Err(Error::Invalid(format!(
+                "the server key is cut below this value's depth; give `server_key_for` a rotation with a depth of {}",
+                limbs - self.params.fewest_limbs()
+            ))),
+            None => Err(Error::Invalid(
                 "the server key has no rotation keys; make it with `server_key_with_rotations`".into(),
-            )
-        })?;
-        self.ring.mod_down(
-            &self.ring.gadget_product(digits, key, poly, poly.parts - 1)?,
-            limbs,
-            Automorphism { galois },
-        )
+            )),
+        }
+    }
+
+    /// The gadget product of hybrid key switching: for a body and a mask, the sum of the digits times the key's, modulo QP.
+    ///
+    /// `addends` are added to them, and X then becomes X^`then_galois`.
+    pub(crate) fn gadget_product(
+        &self,
+        digits: &Digits,
+        galois: u32,
+        addends: [Option<Term>; 2],
+        then_galois: u32,
+    ) -> Result<[Poly; 2]> {
+        let limbs = digits.digits.iter().map(|[own, _]| own.basis().len()).sum();
+        let key = self.key(galois, limbs)?;
+        let mut part = 0;
+        Ok(addends.map(|addend| {
+            let pairs = digits.digits.iter().zip(key.polys[part..].iter().step_by(2));
+            let products =
+                pairs.flat_map(|(digit, key)| digit.clone().map(|digit| Term::Product(digit, key.clone())));
+            part += 1;
+            self.ring.sum(&digits.basis, Sum { galois: then_galois, ..products.chain(addend).into() })
+        }))
+    }
+
+    /// P times a polynomial, which the ModDown of a key switch takes back to that polynomial.
+    pub(crate) fn raised(&self, gadget: &Gadget, poly: &Poly) -> Term {
+        Term::Multiple(poly.clone(), self.ring.product_of(&gadget.special).product)
+    }
+
+    /// Takes three parts to two, and keeps `limbs` limbs. Keeping fewer than it has rescales in the same division.
+    /// `coefficients` are those of the last part, if they are known.
+    pub(crate) fn relinearise(
+        &self,
+        cipher: &Cipher,
+        coefficients: Option<&Poly>,
+        limbs: usize,
+    ) -> Result<Cipher> {
+        let [body, mask, square] = &cipher.0[..] else { return Ok(cipher.mod_down(&self.ring, limbs)) };
+        let gadget = &self.relinearisation;
+        let addends = [body, mask].map(|part| Some(self.raised(gadget, part)));
+        let parts = self.gadget_product(&self.digits(gadget, square, coefficients), 1, addends, 1)?;
+        Ok(Cipher(parts.into()).mod_down(&self.ring, limbs))
+    }
+
+    /// Applies automorphisms in turn to a ciphertext of two parts.
+    pub(crate) fn automorphisms(&self, cipher: &Cipher, route: &[u32]) -> Result<Cipher> {
+        let gadget = &self.rotations;
+        route.iter().try_fold(cipher.clone(), |Cipher(parts), &galois| {
+            self.key(galois, cipher.limbs())?;
+            let addends = [Some(self.raised(gadget, &parts[0])), None];
+            let parts = self.gadget_product(&self.digits(gadget, &parts[1], None), galois, addends, 1)?;
+            Ok(Cipher(parts.iter().map(|part| self.ring.mod_down(part, cipher.limbs(), galois)).collect()))
+        })
+    }
+
+    /// The routes of rotations for a value with `limbs` primes, whose slots repeat with this period.
+    pub(crate) fn routes(&self, period: usize, limbs: usize) -> Arc<Routes> {
+        let usable = || self.steps.iter().filter(|step| step.1 >= limbs).map(|step| step.0);
+        let mut known = self.routes.lock();
+        known
+            .entry((period, usable().count()))
+            .or_insert_with(|| Arc::new(Routes::new(period, usable())))
+            .clone()
     }
 
     /// The fewest keyed automorphisms that make up a rotation.
-    pub(super) fn route(&self, step: isize) -> Result<Vec<u32>> {
+    pub(super) fn route(&self, step: isize, limbs: usize) -> Result<Vec<u32>> {
         let chain = self.params.chain();
-        let (target, order) = (chain.galois(step), 2 * chain.size as u32);
-        let hops: Vec<u32> = self
-            .keys
-            .keys()
-            .copied()
-            .filter(|&galois| galois != 1 && galois != chain.conjugation())
-            .collect();
-        let (mut routes, mut frontier) = (HashMap::from([(1, Vec::new())]), vec![1u32]);
-        for _ in 0..=HOPS {
-            if let Some(route) = routes.remove(&target) {
-                return Ok(route);
-            }
-            for from in std::mem::take(&mut frontier) {
-                for &hop in &hops {
-                    let to = from.wrapping_mul(hop) % order;
-                    if !routes.contains_key(&to) {
-                        routes.insert(to, [&routes[&from][..], &[hop]].concat());
-                        frontier.push(to);
-                    }
-                }
-            }
+        match chain.galois(step) {
+            1 => return Ok(Vec::new()),
+            galois if self.key(galois, limbs).is_ok() => return Ok(vec![galois]),
+            _ => {}
         }
-        Err(Error::Invalid(format!(
-            "the rotation keys cannot make a step of {step} in {HOPS} rotations; add {step} to `server_key_with_rotations`"
-        )))
+        let hops = self.routes(self.row_length(), limbs).hops(step).filter(|hops| hops.len() <= HOPS);
+        hops.map(|hops| hops.into_iter().map(|hop| chain.galois(hop as isize)).collect()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the rotation keys cannot make a step of {step} in {HOPS} rotations; add {step} to {}",
+                self.key_advice(limbs)
+            ))
+        })
+    }
+
+    /// The call that makes rotation keys for a value with `limbs` primes.
+    pub(super) fn key_advice(&self, limbs: usize) -> String {
+        if self.keys.values().all(|key| key.limbs >= limbs) {
+            "`server_key_with_rotations`".into()
+        } else {
+            format!("`server_key_for`, with a depth of {}", limbs - self.params.fewest_limbs())
+        }
     }
 }

@@ -58,7 +58,7 @@ fn arithmetic_is_exact_and_has_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_string(),
-        "1335d04144335eb223fb9c7bf24d348d045299fb2f1fb2db7809ef6aea0a0b2a"
+        "19aed7e1d7d1276f2706260e7ba23e86d2364246e3c85e9936887b3b8ec808d3"
     );
 
     let keys =

@@ -73,7 +73,7 @@ fn arithmetic_aligns_levels_and_has_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_string(),
-        "9f79d87c444e9189fc3c1dbe94effa2cf88fbf234f043b745bcabba77885b7d1"
+        "b7619446ae8abbac9283454e9be2899a53c931ed75fb96b2a20ab6ef081942e9"
     );
 }
 

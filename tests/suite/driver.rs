@@ -59,13 +59,16 @@ fn reals(shim: &Shim, device: &Device) {
         ckks::ClientKey::generate(&ckks::Params::insecure_from_bits(1024, &[60, 40], &[60], 40).unwrap());
     let server = shim.again(|| ckks::Evaluator::new(&client.server_key(), device));
     let x = shim.again(|| server.load(&client.encrypt(&[3.0])?));
+    let slots = shim.again(|| server.prepare(&[2.0]));
     let square = shim.again(|| {
         let square = &x * &x;
         // This wait may take the product's fault, which must not make the product look sound.
         server.evaluate(&x).ok();
-        server.compute(square)
+        server.evaluate(&square).map(|()| square)
     });
-    assert!((client.decrypt::<f64>(&square).unwrap()[0] - 9.0).abs() < 1e-6);
+    // What is kept beside a value or a plaintext must not outlive a fault that has lost it.
+    let result = shim.again(|| server.compute((&square + 1.0 + x.compress()) + &slots));
+    assert!((client.decrypt::<f64>(&result).unwrap()[0] - 15.0).abs() < 1e-6);
 }
 
 #[test]

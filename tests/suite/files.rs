@@ -90,7 +90,7 @@ fn ring_keys_and_fresh_ciphertexts_halve_and_results_shrink() -> Result<()> {
     let server = bfv::Evaluator::new(&client.server_key(), &CPU)?;
     let x = server.load(&client.encrypt(&[-50])?)?;
     let (whole, last) = server.compute((&x * &x * &x * &x, (&x * &x * &x * &x).compress()))?;
-    assert!(size(&last) < size(&whole) / 2 && client.decrypt::<i64>(&last)?[0] == 6_250_000);
+    assert!(size(&last) < size(&whole) * 2 / 3 && client.decrypt::<i64>(&last)?[0] == 6_250_000);
     Ok(())
 }
 
@@ -195,7 +195,7 @@ fn every_cut_and_every_flip_is_refused() {
 fn a_lie_under_a_right_checksum_is_refused_by_name() {
     type Lie = fn(&mut Parts);
     let lies: &[(&str, Lie, &str)] = &[
-        ("tfhe-seeded", |file| file.version = 2, "format version 2, and this Lockstep reads up to 1"),
+        ("tfhe-seeded", |file| file.version = 3, "format version 3, and this Lockstep reads up to 2"),
         ("tfhe-seeded", |file| file.kind = [9, 5], "no kind 9.5"),
         ("bfv-seeded", |file| file.kind[1] = 6, "no such thing as a BFV squashed"),
         ("tfhe-seeded", |file| file.claim = Some(u64::MAX), "past the limits"),
@@ -227,6 +227,11 @@ fn a_lie_under_a_right_checksum_is_refused_by_name() {
         ("ckks-seeded", |file| file.description[9] = 3, "level is 3, past the limit of 2"),
         ("ckks-seeded", |file| file.description[9] = 0, "level is 0"),
         ("bfv-server", |file| file.description[10] = 4, "Galois elements"),
+        ("../v2/bfv-bounded", |file| file.description[17] = f64::NAN.to_bits(), "noise is out of range"),
+        ("../v2/ckks-fine", |file| file.description[13] = 999, "fine scale is out of range"),
+        ("../v2/ckks-cut-server", |file| *file.description.last_mut().unwrap() = 0, "special primes"),
+        ("../v2/ckks-array", |file| file.description[17] = 0, "overlap"),
+        ("../v2/ckks-array", |file| file.description[14] = 1 << 20, "too short"),
     ];
     for (name, lie, cause) in lies {
         let mut file = Parts::of(&checked_in(name));

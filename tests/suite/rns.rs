@@ -4,8 +4,8 @@ use lockstep_fhe::Device;
 use lockstep_fhe::rns::{Poly, Ring};
 use lockstep_fhe::unstable::{BigInt, backend};
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::kernels::{Convert, Dot, Linear, Ntt};
-use lockstep_reference::rns::{DotJob, MAX_TERMS, Modulus, NttJob, RingSpec, is_prime, ring_primes};
+use lockstep_reference::kernels::{Convert, Ntt, Operand, SumJob, SumOfProducts, Term};
+use lockstep_reference::rns::{MAX_TERMS, Modulus, NttJob, RingSpec, is_prime, ring_primes};
 use lockstep_reference::samples::{Case, Family};
 use lockstep_reference::{Backend, Call, HostCall, HostRows, Kernel, Source};
 
@@ -15,7 +15,6 @@ use crate::samples::{assert_alike, samples_of};
 on_every_backend!(
     the_public_steps_are_right_and_checked,
     transforms_equal_their_oracle,
-    linear_combinations_equal_their_oracle,
     sums_of_products_equal_their_oracle,
     conversions_equal_their_oracle,
     bad_rings_and_jobs_are_refused
@@ -91,37 +90,24 @@ fn transforms_equal_their_oracle(device: &Device) {
     }
 }
 
-fn linear_combinations_equal_their_oracle(device: &Device) {
-    for (sample, found) in results::<Linear>(device) {
-        let Call::Linear(call) = &sample.call else { unreachable!() };
-        for job in &call.jobs {
-            let q = prime(job.prime);
-            let points = points(q);
-            let [a, b] = [0, 1].map(|side| input(&sample, side, job.from[side] as usize));
-            let [f0, f1] = job.factors.map(|factor| BigInt::from(factor.value));
-            let expected = residues(q, |i| {
-                let point = residue(BigInt::from(points[i]).modpow(&call.galois.into(), &q.into()), q);
-                let moved = points.iter().position(|&other| other == point).unwrap();
-                &f0 * a[moved] + &f1 * b[moved] + job.constant
-            });
-            assert!(limb(&found, job.to as usize) == expected, "{job:?}");
-        }
-    }
-}
-
 fn sums_of_products_equal_their_oracle(device: &Device) {
-    for (sample, found) in results::<Dot>(device) {
-        let Call::Dot(call) = &sample.call else { unreachable!() };
+    for (sample, found) in results::<SumOfProducts>(device) {
+        let Call::SumOfProducts(call) = &sample.call else { unreachable!() };
+        let words = |limb: Operand| {
+            let row = input(&sample, limb.source as usize, limb.row as usize);
+            (0..SIZE)
+                .map(|i| BigInt::from(row[(limb.part as usize * SIZE + i) >> limb.shift]))
+                .collect::<Vec<_>>()
+        };
         for job in &call.jobs {
-            let factor = |side: usize, term: i32| {
-                input(&sample, side, (job.from[side] as i32 + term * job.steps[side]) as usize)
-            };
-            let terms: Vec<_> =
-                (0..job.terms as i32).map(|term| [factor(0, term), factor(1, term)]).collect();
-            let addend = input(&sample, 2, job.from[2] as usize);
-            let expected = residues(prime(job.prime), |i| {
-                terms.iter().map(|[a, b]| BigInt::from(a[i]) * b[i]).sum::<BigInt>()
-                    + BigInt::from(addend[i]) * job.factor
+            let (q, (products, multiples)) = (prime(job.prime), call.terms_of(job));
+            let products = products.iter().map(|term| [words(term.limb), words(term.other())]);
+            let multiples = multiples.iter().map(|term| [words(term.limb), vec![term.factor.into(); SIZE]]);
+            let (terms, points): (Vec<_>, _) = (products.chain(multiples).collect(), points(q));
+            let expected = residues(q, |i| {
+                let point = residue(BigInt::from(points[i]).modpow(&job.galois.into(), &q.into()), q);
+                let moved = points.iter().position(|&other| other == point).unwrap();
+                terms.iter().map(|[a, b]| &a[moved] * &b[moved]).sum::<BigInt>() + job.constant
             });
             assert!(limb(&found, job.to as usize) == expected, "{job:?}");
         }
@@ -173,17 +159,24 @@ fn sums_of_every_length_equal_their_oracle() {
     for q in [14, 32, 50, 51, 61].map(|bits| ring_primes(SIZE, 0..1 << bits).next_back().unwrap()) {
         let edge = |word: u64| [0, 1, q / 2, q - 1].get((word >> 61) as usize).copied().unwrap_or(word % q);
         let words: Vec<_> = Numbers::new(q).words(2 * SIZE).into_iter().map(edge).collect();
-        let job =
-            |to: u32| DotJob { from: [0, 1, 0], steps: [0; 2], terms: to + 1, to, prime: 0, factor: q - 1 };
-        let jobs: Vec<_> = (0..MAX_TERMS as u32).map(job).collect();
+        let product = Term::product(Operand::default(), Operand { row: 1, ..Operand::default() });
+        let mut call = SumOfProducts::default();
+        (0..MAX_TERMS).for_each(|to| {
+            call.push(
+                SumJob { to: to as u32, galois: 1, ..SumJob::default() },
+                vec![product; to],
+                [Term { factor: q - 1, ..product }],
+            )
+        });
         let sum = |terms: u32, i: usize| residue((BigInt::from(words[SIZE + i]) * terms - 1) * words[i], q);
-        let expected: Vec<_> = jobs.iter().flat_map(|job| (0..SIZE).map(|i| sum(job.terms, i))).collect();
+        let expected: Vec<_> =
+            call.jobs.iter().flat_map(|job| (0..SIZE).map(|i| sum(job.products, i))).collect();
         for (index, backend) in cpus.iter().map(|cpu| cpu as &dyn Backend).chain([opencl]).enumerate() {
             let ring = backend.load(&Source::Ring(RingSpec::new(SIZE, &[q]).unwrap())).unwrap();
             let [mut from, mut to] = [2, MAX_TERMS].map(|rows| backend.alloc(rows, 2 * SIZE).unwrap());
             let mut found = vec![0u64; expected.len()];
             backend.write(&mut from, 0, bytemuck::cast_slice(&words)).unwrap();
-            Dot { jobs: jobs.clone() }.run(backend, Some(&ring), [&from; 3], &mut to).unwrap();
+            call.clone().run(backend, Some(&ring), [&from], &mut to).unwrap();
             backend.read(&to, 0, bytemuck::cast_slice_mut(&mut found)).unwrap();
             assert!(found == expected, "backend {index}, prime {q}");
         }

@@ -13,7 +13,7 @@ use lockstep_fhe::{Device, Error, Result, Stored, bfv, ckks, tfhe};
 use crate::common::on_every_backend;
 use crate::oracle::format::{Parts, checked_in, folder, names};
 
-on_every_backend!(version_1_opens_whole_and_computes);
+on_every_backend!(version_1_opens_whole_and_computes, version_2_opens_whole_and_computes);
 
 fn open<T: Stored>(name: &str) -> T {
     T::open(folder().join(name)).unwrap()
@@ -72,6 +72,26 @@ fn version_1_opens_whole_and_computes(device: &Device) {
     assert_eq!((exact.plain_modulus(), exact.slots(), real.depth(), real.slots()), (65537, 8192, 2, 4096));
 }
 
+/// The files of version 2 belong to the client keys of version 1.
+fn version_2_opens_whole_and_computes(device: &Device) {
+    fn second<T: Stored>(name: &str) -> T {
+        T::open(folder().with_file_name("v2").join(name)).unwrap()
+    }
+    let (client, square): (bfv::ClientKey, bfv::Ciphertext) = (open("bfv-client"), second("bfv-bounded"));
+    let server = bfv::Evaluator::new(&second("bfv-cut-server"), device).unwrap();
+    let rotated = server.compute(server.load(&square).unwrap().switch_modulus().rotate(1)).unwrap();
+    assert!(matches!(square.noise_bound(), bfv::NoiseBound::Within { .. }));
+    assert_eq!([square, rotated].map(|value| client.decrypt::<i64>(&value).unwrap()[0]), [9, 16]);
+
+    let (client, server): (ckks::ClientKey, _) =
+        (open("ckks-client"), ckks::Evaluator::new(&second("ckks-cut-server"), device).unwrap());
+    let fine = server.compute(server.load(&second("ckks-fine")).unwrap().rotate(1)).unwrap();
+    let array = server.compute(server.load_array(&second("ckks-array")).unwrap() + 1.0).unwrap();
+    let array = client.decrypt_array(&array).unwrap();
+    assert!((client.decrypt::<f64>(&fine).unwrap()[0] - 0.5).abs() < 1e-3 && array.shape() == [3, 200]);
+    assert!(array.values().iter().zip(1..).all(|(found, wanted)| (found - f64::from(wanted)).abs() < 1e-6));
+}
+
 /// Opens a file as a `T`, and gives the bytes that it is then saved as.
 fn rewritten<T: Stored>(file: &[u8]) -> Result<Vec<u8>> {
     T::from_bytes(file)?.to_bytes()
@@ -98,6 +118,7 @@ const TYPES: &[Rewriter] = &[
     rewritten::<ckks::PublicKey>,
     rewritten::<ckks::ServerKey>,
     rewritten::<ckks::Ciphertext>,
+    rewritten::<ckks::EncryptedArray>,
 ];
 
 /// Each version with its folder. There is nothing else in `tests/files`, so no file is passed over.

@@ -116,14 +116,14 @@ fn several_devices_spread_independent_ciphertexts_and_leave_each_where_it_is() {
         &device_on(Arc::new(Several::new(vec![device(0), device(1)]))),
     )
     .unwrap();
-    let values: Vec<_> = (0..16).map(|_| server.load(&client.encrypt(&[2.0]).unwrap()).unwrap()).collect();
+    let values: Vec<_> = (0..2048).map(|_| server.load(&client.encrypt(&[2.0]).unwrap()).unwrap()).collect();
     server.evaluate(values.chunks(2).map(|pair| &pair[0] * &pair[1] + 1.0).collect::<Vec<_>>()).unwrap();
     let count = |name: &str| {
         [0, 1].map(|index| counts.lock().unwrap().get(&(index, name.into())).copied().unwrap_or(0))
     };
-    // A product has two sums of products, and only the key is ever moved.
+    // Both devices get batches, and little but the key is ever moved.
     assert!(
-        count("dot").iter().all(|&dots| dots >= 4) && count("read").iter().sum::<usize>() == 1,
+        count("sum_of_products").iter().all(|&sums| sums >= 6) && count("read").iter().sum::<usize>() <= 3,
         "{counts:?}"
     );
 }

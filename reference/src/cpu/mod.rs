@@ -6,7 +6,6 @@ mod classic;
 mod combine;
 mod complex;
 mod conversion;
-mod dot;
 mod doubles;
 mod fft;
 mod fft128;
@@ -20,6 +19,7 @@ mod rns;
 mod secret_product;
 mod simd;
 mod squash;
+mod sum;
 mod tfhe;
 mod workers;
 

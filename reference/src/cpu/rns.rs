@@ -1,16 +1,15 @@
 //! The RNS family on the CPU. Threads share the rows of a call.
 
-use bytemuck::{cast, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::conversion::{self, Convert, PIECE};
-use super::dot::Sum;
-use super::halves::{self, Halves};
 use super::ntt::Ntt;
-use super::simd::{Kernel, Lanes, unroll};
+use super::simd::{Kernel, Lanes};
+use super::sum::Sum;
 use super::{Cpu, words, words_mut};
-use crate::kernels;
-use crate::rns::{DotJob, LinearJob, Modulus, NttJob, RingSpec, galois_source};
+use crate::kernels::{self, SumJob};
+use crate::rns::{Modulus, NttJob, RingSpec};
 use crate::{Inputs, Result, Rows, Runs};
 
 /// The limbs of a buffer.
@@ -62,45 +61,6 @@ impl Kernel for Lift<'_> {
     }
 }
 
-/// One job of [`kernels::Linear`].
-struct Combination<'a> {
-    m: Modulus,
-    from: [Option<Limbs<'a>>; 2],
-    galois: u32,
-    job: &'a LinearJob,
-    to: &'a mut [u64],
-}
-
-impl Kernel for Combination<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
-        let Self { m, from, galois, job, to } = self;
-        // A row that is not used counts for nothing, so the target stands in for it.
-        let row = |side: usize| {
-            from[side]
-                .filter(|_| job.factors[side].value != 0)
-                .map(|limbs| limbs.row(job.from[side] as usize))
-        };
-        let (a, rows, size) = (Halves::new(s, m.q), [row(0), row(1)], to.len());
-        let factors = job.factors.map(|factor| halves::factor(&m, factor.value));
-        let factors = [a.repeat(factors[0]), a.repeat(factors[1])];
-        for (i, to) in to.as_chunks_mut::<L>().0.iter_mut().enumerate() {
-            let mut sum = s.splat_u64s(job.constant);
-            unroll!(side in 2 => {
-                let words = match rows[side] {
-                    None => *to,
-                    Some(row) if galois == 1 => row.as_chunks().0[i],
-                    Some(row) => std::array::from_fn(|lane| row[galois_source(i * L + lane, galois, size)]),
-                };
-                sum = a.narrow(s.add_u64s(sum, a.mul(cast(words), factors[side])));
-            });
-            *to = cast(a.canonical(sum));
-        }
-    }
-}
-
 impl Cpu {
     /// Calls `each` on every job and its target row. `target` gives that row, which grows from job to job, and the prime.
     /// Jobs of one prime run together, since they read the same twiddles or digits.
@@ -145,24 +105,14 @@ impl Runs<kernels::Ntt> for Cpu {
     }
 }
 
-impl Runs<kernels::Linear> for Cpu {
-    fn execute(&self, call: &kernels::Linear, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
+impl Runs<kernels::SumOfProducts> for Cpu {
+    fn execute(&self, call: &kernels::SumOfProducts, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
         let moduli = inputs.ring()?.moduli();
-        let from = [inputs.from[0].map(Limbs::of).transpose()?, inputs.from[1].map(Limbs::of).transpose()?];
-        let combine = |job: &LinearJob, to: &mut [u64]| {
-            self.level.run(Combination { m: moduli[job.prime as usize], from, galois: call.galois, job, to })
-        };
-        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, combine)
-    }
-}
-
-impl Runs<kernels::Dot> for Cpu {
-    fn execute(&self, call: &kernels::Dot, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let moduli = inputs.ring()?.moduli();
-        let source = |index| Limbs::of(inputs.source(index)?);
-        let from = [source(0)?, source(1)?, source(2)?];
-        let sum = |job: &DotJob, to: &mut [u64]| {
-            self.level.run(Sum { m: moduli[job.prime as usize], from, job, to })
+        let from = (0..inputs.from.len()).map(|index| Limbs::of(inputs.source(index)?));
+        let from = &from.collect::<Result<Vec<_>>>()?;
+        let sum = |job: &SumJob, to: &mut [u64]| {
+            let (products, multiples) = call.terms_of(job);
+            self.level.run((Sum { m: moduli[job.prime as usize], from, job, products, multiples }, to))
         };
         self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, sum)
     }

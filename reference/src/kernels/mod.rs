@@ -3,17 +3,29 @@
 mod fourier;
 mod rns;
 mod rows;
+mod sum;
 mod tfhe;
 
 pub use fourier::{Forward, Inverse, Multiply, Probe};
-pub use rns::{Convert, Dot, Linear, Ntt};
+pub use rns::{Convert, Ntt};
 pub use rows::{Combine, CopyRows};
+pub use sum::{Operand, SumJob, SumOfProducts, Term};
 pub use tfhe::{Bootstrap, Keyswitch, Squash};
 
 use crate::{Inputs, Kernel, Result, Rows};
 
 crate::call::calls!(
-    CopyRows, Combine, Keyswitch, Bootstrap, Squash, Forward, Inverse, Multiply, Probe, Ntt, Linear, Dot,
+    CopyRows,
+    Combine,
+    Keyswitch,
+    Bootstrap,
+    Squash,
+    Forward,
+    Inverse,
+    Multiply,
+    Probe,
+    Ntt,
+    SumOfProducts,
     Convert,
 );
 

@@ -1,4 +1,4 @@
-//! The kernels on RNS polynomials.
+//! The transform and the basis conversion of RNS polynomials.
 //!
 //! A row is one *limb*: a polynomial's residues modulo one prime, as 64-bit words. A call has a job for each row that it
 //! writes, so it serves any number of limbs and polynomials. Inputs and results are canonical residues, so every exact
@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::pick;
 use crate::fault::require;
-use crate::rns::{Conversion, DotJob, LinearJob, MAX_TERMS, Modulus, NttJob, RingSpec};
+use crate::rns::{Conversion, MAX_TERMS, Modulus, NttJob, RingSpec};
 use crate::samples::{Case, Family, PRIME_BITS};
 use crate::{Footprint, HostCall, HostRows, Inputs, Kernel, Result, Rows};
 
 /// The limbs of a sample polynomial.
-const LIMBS: u32 = PRIME_BITS.len() as u32;
+pub(super) const LIMBS: u32 = PRIME_BITS.len() as u32;
 
 fn check_prime(ring: &RingSpec, prime: u32) -> Result<()> {
     let count = ring.moduli().len();
@@ -30,7 +30,11 @@ fn check_source(ring: &RingSpec, from: Option<&Rows>, row: usize, target: u32) -
 }
 
 /// Checks each job's target row and prime. The rows must grow from job to job.
-fn check_targets(ring: &RingSpec, jobs: impl Iterator<Item = (usize, u32)>, to: &Rows) -> Result<()> {
+pub(super) fn check_targets(
+    ring: &RingSpec,
+    jobs: impl Iterator<Item = (usize, u32)>,
+    to: &Rows,
+) -> Result<()> {
     let mut rows = 0;
     for (row, prime) in jobs {
         require!(row >= rows, "a job writes row {row} after row {}", rows - 1);
@@ -41,7 +45,7 @@ fn check_targets(ring: &RingSpec, jobs: impl Iterator<Item = (usize, u32)>, to: 
 }
 
 /// A batch of polynomials with arbitrary residues, a quarter of which are 0, 1, half the prime or the prime less one.
-fn polynomials(case: &Case, label: &str) -> HostRows {
+pub(super) fn polynomials(case: &Case, label: &str) -> HostRows {
     let moduli = case.moduli();
     let mut residues: Vec<u64> = case.arbitrary(label, case.batch * moduli.len() * case.size);
     for (limb, Modulus { q, .. }) in residues.chunks_mut(case.size).zip(moduli.iter().cycle()) {
@@ -53,11 +57,11 @@ fn polynomials(case: &Case, label: &str) -> HostRows {
 }
 
 /// The rows of a batch of sample polynomials.
-fn limbs(case: &Case) -> std::ops::Range<u32> {
+pub(super) fn limbs(case: &Case) -> std::ops::Range<u32> {
     0..case.batch as u32 * LIMBS
 }
 
-fn blank(case: &Case) -> HostRows {
+pub(super) fn blank(case: &Case) -> HostRows {
     HostRows::blank(limbs(case).len(), 2 * case.size)
 }
 
@@ -116,137 +120,6 @@ impl Kernel for Ntt {
             HostCall::new(call(true, 0), [None], from.clone()),
             HostCall::new(call(false, 1), [from], blank(case)),
         ]
-    }
-}
-
-/// Linear combinations of two limbs, under an automorphism. Without one, it can work in place.
-#[derive(Clone, Debug)]
-pub struct Linear {
-    /// Unless this is 1, the inputs are transforms, and X becomes X^`galois` in them.
-    pub galois: u32,
-    /// One job for each limb.
-    pub jobs: Vec<LinearJob>,
-}
-
-impl Kernel for Linear {
-    const NAME: &str = "linear";
-    const FAMILY: Family = Family::Rns;
-    const SOURCES: usize = 2;
-    const KNOWN_ANSWER: &str = "e999ddf0fd884f9e2468480f66bb30fa35fa1c18e69ee36892b017063939f92b";
-
-    fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
-        let ring = inputs.ring()?;
-        require!(self.galois % 2 == 1, "the Galois element {} is not odd", self.galois);
-        for job in &self.jobs {
-            for side in (0..2).filter(|&side| job.factors[side].value != 0) {
-                require!(
-                    self.galois == 1 || inputs.from[side].is_some(),
-                    "an automorphism cannot work in place"
-                );
-                check_source(ring, inputs.from[side], job.from[side] as usize, job.to)?;
-            }
-        }
-        check_targets(ring, self.jobs.iter().map(|job| (job.to as usize, job.prime)), to)
-    }
-
-    fn jobs(&self, _: Inputs<'_>) -> usize {
-        self.jobs.len()
-    }
-
-    fn select(&self, chosen: &[u32], _: Inputs<'_>, footprint: &mut Footprint) -> Self {
-        let moved = |job: LinearJob| {
-            let row =
-                |side: usize| footprint.read(side, (job.factors[side].value != 0).then_some(job.from[side]));
-            LinearJob { from: [0, 1].map(row), to: footprint.write([job.to]), ..job }
-        };
-        Self { galois: self.galois, jobs: pick(&self.jobs, chosen, moved) }
-    }
-
-    /// Arbitrary factors under an automorphism, and a subtraction in place.
-    fn samples(case: &Case) -> Vec<HostCall> {
-        let moduli = case.moduli();
-        let [galois, f0, f1, constant] = case.arbitrary::<[u64; 4]>("factors", 1)[0];
-        let jobs = |factors: &dyn Fn(&Modulus) -> [u64; 2]| {
-            let job = |to: u32| {
-                let m = &moduli[(to % LIMBS) as usize];
-                let factors = factors(m).map(|factor| m.factor(factor));
-                LinearJob { from: [to; 2], to, prime: to % LIMBS, factors, constant: m.reduce(constant) }
-            };
-            limbs(case).map(job).collect()
-        };
-        let [a, b] = ["residues", "others"].map(|label| polynomials(case, label));
-        let rotate = Self { galois: galois as u32 | 1, jobs: jobs(&|_| [f0, f1]) };
-        let subtract = Self { galois: 1, jobs: jobs(&|m| [1, m.q - 1]) };
-        vec![
-            HostCall::new(rotate, [a.clone(), b.clone()], blank(case)),
-            HostCall::new(subtract, [None, Some(b)], a),
-        ]
-    }
-}
-
-/// Sums of pointwise products: plain and tensor products, and the gadget product with a key.
-#[derive(Clone, Debug)]
-pub struct Dot {
-    /// One job for each limb.
-    pub jobs: Vec<DotJob>,
-}
-
-impl Kernel for Dot {
-    const NAME: &str = "dot";
-    const FAMILY: Family = Family::Rns;
-    const SOURCES: usize = 3;
-    const KNOWN_ANSWER: &str = "65fe5f5e0133c7c9802f502157a4fa6f8d5abbf573fc7592eeaf4cecf917225d";
-
-    fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
-        let ring = inputs.ring()?;
-        let from = [inputs.source(0)?, inputs.source(1)?, inputs.source(2)?];
-        for job in &self.jobs {
-            let terms = job.terms;
-            require!(
-                (1..=MAX_TERMS).contains(&(terms as usize)),
-                "a sum has {terms} products, not 1 to {MAX_TERMS}"
-            );
-            for (side, term) in [(0, 0), (1, 0), (0, terms - 1), (1, terms - 1)] {
-                check_source(ring, Some(from[side]), job.row(side, term), job.to)?;
-            }
-            if job.factor != 0 {
-                check_source(ring, Some(from[2]), job.from[2] as usize, job.to)?;
-            }
-        }
-        check_targets(ring, self.jobs.iter().map(|job| (job.to as usize, job.prime)), to)
-    }
-
-    fn jobs(&self, _: Inputs<'_>) -> usize {
-        self.jobs.len()
-    }
-
-    fn select(&self, chosen: &[u32], _: Inputs<'_>, footprint: &mut Footprint) -> Self {
-        let moved = |job: DotJob| {
-            let [a, b] =
-                [0, 1].map(|side| footprint.read(side, (0..job.terms).map(|k| job.row(side, k) as u32)));
-            let addend = footprint.read(2, (job.factor != 0).then_some(job.from[2]));
-            DotJob { from: [a, b, addend], steps: [1, 1], to: footprint.write([job.to]), ..job }
-        };
-        Self { jobs: pick(&self.jobs, chosen, moved) }
-    }
-
-    /// Polynomial `i` of the result is term `i` of the convolution of two batches. Every second one has an addend.
-    fn samples(case: &Case) -> Vec<HostCall> {
-        let moduli = case.moduli();
-        let factor = case.arbitrary::<u64>("factors", 1)[0];
-        let job = |to: u32| {
-            let (index, prime) = (to / LIMBS, to % LIMBS);
-            DotJob {
-                from: [prime, to, to],
-                steps: [LIMBS as i32, -(LIMBS as i32)],
-                terms: (index + 1).min(MAX_TERMS as u32),
-                to,
-                prime,
-                factor: moduli[prime as usize].reduce(factor) * u64::from(index % 2),
-            }
-        };
-        let from = ["residues", "others", "addends"].map(|label| polynomials(case, label));
-        vec![HostCall::new(Self { jobs: limbs(case).map(job).collect() }, from, blank(case))]
     }
 }
 

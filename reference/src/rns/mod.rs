@@ -16,7 +16,7 @@ use crate::fault::require;
 pub const MIN_SIZE: usize = 1 << 10;
 /// The most coefficients in a polynomial.
 pub const MAX_SIZE: usize = 1 << 17;
-/// The most products in a sum, which then fits 128 bits with one more.
+/// The most terms in a sum, which then fits 128 bits with a constant.
 pub const MAX_TERMS: usize = 63;
 
 /// One limb's transform.
@@ -34,48 +34,6 @@ pub struct NttJob {
     pub prime: u32,
 }
 
-/// `factors[0] * a + factors[1] * b + constant`. A row whose factor is zero is not read.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct LinearJob {
-    /// The row in each source.
-    pub from: [u32; 2],
-    /// The target row.
-    pub to: u32,
-    /// The prime to work in.
-    pub prime: u32,
-    /// The factors.
-    pub factors: [Factor; 2],
-    /// A residue added to every word, which in a transform adds a constant polynomial.
-    pub constant: u64,
-}
-
-/// The sum over `k < terms` of the products of row `from[i] + k * steps[i]` of the first two sources, and `factor` times
-/// row `from[2]` of the third, which is not read if that is zero.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct DotJob {
-    /// The first row in each source.
-    pub from: [u32; 3],
-    /// The rows from one term to the next.
-    pub steps: [i32; 2],
-    /// How many products there are.
-    pub terms: u32,
-    /// The target row.
-    pub to: u32,
-    /// The prime to work in.
-    pub prime: u32,
-    /// A residue.
-    pub factor: u64,
-}
-
-impl DotJob {
-    /// The row of term `k` in source `side`.
-    pub fn row(&self, side: usize, k: u32) -> usize {
-        (i64::from(self.from[side]) + i64::from(self.steps[side]) * i64::from(k)) as usize
-    }
-}
-
 /// Takes x, known modulo a product of primes Q, to `outer * [inner * x]` modulo other primes. The brackets give the
 /// representative nearest to zero; within 2^-48 of ±Q/2 they may give the other one, but on every backend alike.
 ///
@@ -88,6 +46,7 @@ pub struct Conversion {
     targets: Vec<u32>,
     /// For each target: the weight of each source, and that of the overflow.
     weights: Vec<u64>,
+    fingerprint: u128,
 }
 
 impl Conversion {
@@ -114,11 +73,27 @@ impl Conversion {
                 m.mul(others(m, i), if i < from.len() { outer } else { m.sub(0, m.reduce(outer)) })
             })
         });
+        let weights: Vec<u64> = weights.collect();
+        let sources: Vec<_> = from.iter().enumerate().map(source).collect();
+        let primes = from.iter().chain(to).map(|prime| modulus(prime).q);
+        let factors = sources.iter().map(|source| source.1.value);
+        let all: Vec<u64> = [from.len() as u64]
+            .into_iter()
+            .chain(primes)
+            .chain(factors)
+            .chain(weights.iter().copied())
+            .collect();
         Self {
-            sources: from.iter().enumerate().map(source).collect(),
+            sources,
             targets: to.to_vec(),
-            weights: weights.collect(),
+            weights,
+            fingerprint: xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(&all)),
         }
+    }
+
+    /// A hash of the primes and the constants, by which a device finds the tables that it has made of them.
+    pub fn fingerprint(&self) -> u128 {
+        self.fingerprint
     }
 
     /// Each source prime, and its factor.

@@ -85,6 +85,12 @@ impl Modulus {
         self.sub(self.reduce(x as u64), self.wrap.value & (x >> 63) as u64)
     }
 
+    /// The residue of a value whose magnitude is under the modulus.
+    #[inline(always)]
+    pub fn reduce_small(&self, x: i64) -> u64 {
+        (x as u64).wrapping_add(self.q & (x >> 63) as u64)
+    }
+
     /// A residue's representative nearest to zero.
     #[inline(always)]
     pub fn centred(&self, x: u64) -> i64 {

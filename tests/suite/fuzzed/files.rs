@@ -10,8 +10,11 @@ use lockstep_fhe::{Device, Error, Stored, bfv, ckks, tfhe};
 
 use crate::oracle::format::{Parts, checked_in, names};
 
-static FILES: LazyLock<Vec<Vec<u8>>> =
-    LazyLock::new(|| names().iter().map(|name| checked_in(name)).collect());
+static FILES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let later = ["bfv-bounded", "bfv-cut-server", "ckks-array", "ckks-cut-server", "ckks-fine"]
+        .map(|name| format!("../v2/{name}"));
+    names().iter().chain(&later).map(|name| checked_in(name)).collect()
+});
 static CPU: LazyLock<Device> = LazyLock::new(|| Device::open("cpu").unwrap());
 
 #[derive(Arbitrary, Debug)]
@@ -93,6 +96,15 @@ fn use_ring<S: Scheme, N: Number<S>>(bytes: &[u8], scheme: &str) -> lockstep_fhe
     client.decrypt::<N>(&server.compute((&x * &x).rotate(1).compress())?).map(drop)
 }
 
+fn use_array(bytes: &[u8]) -> lockstep_fhe::Result<()> {
+    let (client, array): (ckks::ClientKey, _) =
+        (either(&[], "ckks-client"), ckks::EncryptedArray::from_bytes(bytes)?);
+    client.decrypt_array(&array).ok();
+    let server = ckks::Evaluator::new(&either(&[], "ckks-server"), &CPU)?;
+    let x = server.load_array(&array)?;
+    client.decrypt_array(&server.compute(&x * &x + 1.0)?).map(drop)
+}
+
 pub fn check(bytes: &[u8]) {
     let bytes = edited(&super::structured(bytes));
     let [sized, streamed] =
@@ -107,6 +119,7 @@ pub fn check(bytes: &[u8]) {
     let used = match bytes[10] {
         1 => use_integers(&bytes),
         2 => use_ring::<bfv::Params, i64>(&bytes, "bfv"),
+        _ if bytes[11] == 7 => use_array(&bytes),
         _ => use_ring::<ckks::Params, f64>(&bytes, "ckks"),
     };
     assert!(!matches!(used, Err(Error::Internal(_))), "{used:?}");

@@ -22,10 +22,17 @@ pub fn check(bytes: &[u8]) {
     let moduli = case.moduli();
     let [first, second, constant] = input.factors;
     compare(Family::Rns, &case, |sample| {
-        if let Call::Linear(call) = &mut sample.call {
+        if let Call::SumOfProducts(call) = &mut sample.call {
             for job in &mut call.jobs {
                 let m = moduli[job.prime as usize];
-                (job.factors, job.constant) = ([m.factor(first), m.factor(second)], m.reduce(constant));
+                job.constant = m.reduce(constant);
+                for (term, factor) in call.terms[(job.first + job.products) as usize..]
+                    .iter_mut()
+                    .take(job.multiples as usize)
+                    .zip([first, second])
+                {
+                    term.factor = m.reduce(factor);
+                }
             }
         }
         for rows in sample.from.iter_mut().flatten().chain([&mut sample.to]) {

@@ -3,6 +3,7 @@
 //! Every repetition has fresh operands, and its results are decrypted and checked outside the time.
 
 mod integers;
+mod jobs;
 mod products;
 mod rings;
 
@@ -78,7 +79,10 @@ fn cases() -> Vec<(String, Params, Work)> {
         [("squash", Params::CLASSIC), ("squash-multi-bit", Params::MULTI_BIT)].into_iter().flat_map(
             |(name, params)| [1, 512].map(|batch| (format!("{name}/{batch}"), params, Work::Squashes(batch))),
         );
-    let rings = rings::CASES.iter().map(|&(name, case)| (name.into(), Params::MULTI_BIT, Work::Ring(case)));
+    let rings = rings::CASES
+        .iter()
+        .chain(jobs::CASES)
+        .map(|&(name, case)| (name.into(), Params::MULTI_BIT, Work::Ring(case)));
     let products = [(2048, 1024), (65536, 32)].map(|(size, count)| {
         (format!("fft128/{size}/{count}"), Params::MULTI_BIT, Work::Products(size, count))
     });

@@ -15,7 +15,7 @@ pub type Case = fn(&Device) -> Outcome<Vec<Run>>;
 
 pub const CASES: &[(&str, Case)] = &[
     ("ntt/65536/1024", ntt),
-    ("ckks/S/mul", |device| reals(device, [13, 2, 40, 1], |a, b| a * b, |a, b, i| a[i] * b[i])),
+    ("ckks/S/mul", |device| reals(device, SMALL, |a, b| a * b, |a, b, i| a[i] * b[i])),
     ("ckks/M/mul", |device| reals(device, [15, 18, 40, 1], |a, b| a * b, |a, b, i| a[i] * b[i])),
     ("ckks/L/mul", |device| reals(device, LARGE, |a, b| a * b, |a, b, i| a[i] * b[i])),
     ("ckks/L/rotate", |device| reals(device, LARGE, |a, _| a.rotate(1), |a, _, i| a[(i + 1) % a.len()])),
@@ -35,16 +35,21 @@ pub const CASES: &[(&str, Case)] = &[
 
 const REPETITIONS: usize = 11;
 /// log2 of the ring's size, the depth, the scale's bits, and the primes in P.
-const LARGE: [u32; 4] = [16, 23, 50, 6];
+pub const LARGE: [u32; 4] = [16, 23, 50, 6];
+pub const SMALL: [u32; 4] = [13, 2, 40, 1];
+
+pub fn ckks_params([log_size, depth, bits, special]: [u32; 4]) -> Result<ckks::Params> {
+    let q_bits = [vec![60], vec![bits; depth as usize]].concat();
+    ckks::Params::from_bits(1 << log_size, &q_bits, &vec![60; special as usize], bits)
+}
 
 fn reals(
     device: &Device,
-    [log_size, depth, bits, special]: [u32; 4],
+    sizes: [u32; 4],
     operation: fn(&ckks::Fhe, &ckks::Fhe) -> ckks::Fhe,
     clear: fn(&[f64], &[f64], usize) -> f64,
 ) -> Outcome<Vec<Run>> {
-    let q_bits = [vec![60], vec![bits; depth as usize]].concat();
-    let params = ckks::Params::from_bits(1 << log_size, &q_bits, &vec![60; special as usize], bits)?;
+    let params = ckks_params(sizes)?;
     let real = |word: u64| word as i64 as f64 / i64::MAX as f64;
     time(device, &params, params.slots(), real, operation, |a, b, i, found| {
         (clear(a, b, i) - found).abs() < 1e-5

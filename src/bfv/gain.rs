@@ -2,24 +2,23 @@
 //!
 //! Decryption sees that noise is used up because it then looks uniform. But small noise times a number near a multiple of
 //! Q/t wraps round to something small again, as nine products by 4096 can do. So such a factor is refused by its size.
+//! This is the only guard for results in format version 1, which have no bound on their noise.
 
 use num_bigint::BigUint;
 
-use super::sealed::Scheme;
+use super::Params;
 
 /// A gain stops growing at this many bytes, which is past every modulus.
-pub(super) const MAX_BYTES: usize = 512;
+const MAX_BYTES: usize = 512;
 
-/// It is counted in units of the whole Q, whatever the level. In CKKS it is always zero.
+/// It is counted in units of the whole Q, whatever the level.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Gain(BigUint);
+pub struct Gain(BigUint);
 
 impl Gain {
     /// The gain of noise that is new at a level.
-    pub fn fresh<S: Scheme>(params: &S, limbs: usize) -> Self {
-        let chain = params.chain();
-        let dropped = || chain.moduli[limbs..chain.limbs].iter().map(|m| m.q).product();
-        Self(params.exact_modulus().map_or(BigUint::ZERO, |_| dropped()))
+    pub fn fresh(params: &Params, limbs: usize) -> Self {
+        Self(params.chain.moduli[limbs..params.chain.limbs].iter().map(|m| m.q).product())
     }
 
     fn capped(gain: BigUint) -> Self {
@@ -38,14 +37,9 @@ impl Gain {
         Self::capped(&self.0 * factor)
     }
 
-    /// The gain of a product with anything but a scalar.
-    pub fn after_product<S: Scheme>(&self, params: &S) -> Self {
-        self.times(params.exact_modulus().unwrap_or(0))
-    }
-
     /// Whether even noise of 1 would have passed half a step.
-    pub fn is_spent<S: Scheme>(&self, params: &S) -> bool {
-        params.exact_modulus().is_some_and(|t| &self.0 * (2 * t) >= Self::fresh(params, 0).0)
+    pub fn is_spent(&self, params: &Params) -> bool {
+        &self.0 * (2 * params.plain_modulus()) >= Self::fresh(params, 0).0
     }
 
     /// Least significant first.

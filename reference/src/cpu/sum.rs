@@ -1,0 +1,178 @@
+//! Sums of pointwise products and of multiples, made a block at a time so that the sums stay in the first cache.
+
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+
+use super::doubles::{Doubles, SMALL_BITS};
+use super::halves::{self, Halves};
+use super::rns::Limbs;
+use super::simd::{Kernel, Lanes};
+use crate::kernels::{Operand, SumJob, Term};
+use crate::rns::{MIN_SIZE, Modulus, galois_source, reversed};
+
+/// Words in a block. An automorphism takes each aligned block of an NTT to another, whatever their size.
+const BLOCK: usize = MIN_SIZE;
+
+/// The indices of a block, with their bits reversed.
+static REVERSED: [u16; BLOCK] = {
+    let (mut table, mut i) = ([0; BLOCK], 0);
+    while i < BLOCK {
+        table[i] = (i as u16).reverse_bits() >> (u16::BITS - BLOCK.ilog2());
+        i += 1;
+    }
+    table
+};
+
+#[repr(align(64))]
+struct Block([u64; BLOCK]);
+
+/// Sums of products of residues, in an arithmetic's own form. Zero is the same in all.
+trait Products<S: pulp::Simd>: Copy {
+    /// Sums stay in range if one term in four reduces.
+    fn add(self, sum: S::u64s, x: S::u64s, y: S::u64s, reduce: bool) -> S::u64s;
+    fn residue(self, sum: S::u64s) -> S::u64s;
+}
+
+impl<S: pulp::Simd> Products<S> for Doubles<S> {
+    #[inline(always)]
+    fn add(self, sum: S::u64s, x: S::u64s, y: S::u64s, reduce: bool) -> S::u64s {
+        let sum = self.s.add_f64s(cast(sum), self.mul(self.of_word(x), self.of_word(y)));
+        cast(if reduce { self.reduce(sum) } else { sum })
+    }
+
+    #[inline(always)]
+    fn residue(self, sum: S::u64s) -> S::u64s {
+        self.canonical(self.reduce(cast(sum)))
+    }
+}
+
+/// With 2^64 as a factor, which undoes Montgomery's products.
+impl<S: Lanes<L>, const L: usize> Products<S> for (Halves<S, L>, [S::u64s; 4]) {
+    #[inline(always)]
+    fn add(self, sum: S::u64s, x: S::u64s, y: S::u64s, _: bool) -> S::u64s {
+        self.0.narrow(self.0.s.add_u64s(sum, self.0.montgomery(x, y)))
+    }
+
+    #[inline(always)]
+    fn residue(self, sum: S::u64s) -> S::u64s {
+        self.0.canonical(self.0.mul(sum, self.1))
+    }
+}
+
+/// One job of [`SumOfProducts`](crate::kernels::SumOfProducts).
+pub(super) struct Sum<'a> {
+    pub m: Modulus,
+    pub from: &'a [Limbs<'a>],
+    pub job: &'a SumJob,
+    pub products: &'a [Term],
+    pub multiples: &'a [Term],
+}
+
+impl Sum<'_> {
+    /// A block of an operand, from its word `start`. One with runs is written out in `room`.
+    #[inline(always)]
+    fn read<'b>(&'b self, limb: Operand, start: usize, room: &'b mut Block) -> &'b [u64] {
+        let row = self.from[limb.source as usize].row(limb.row as usize);
+        let words = &row[(usize::from(limb.part) * row.len() + start) >> limb.shift..];
+        match limb.shift {
+            0 => return &words[..BLOCK],
+            1 => room.0.as_chunks_mut().0.iter_mut().zip(words).for_each(|(run, &word)| *run = [word; 2]),
+            2 => room.0.as_chunks_mut().0.iter_mut().zip(words).for_each(|(run, &word)| *run = [word; 4]),
+            shift => {
+                for (i, run) in room.0.as_chunks_mut().0.iter_mut().enumerate() {
+                    *run = [words[i >> (shift - 3)]; 8];
+                }
+            }
+        }
+        &room.0
+    }
+
+    /// Sets `sums` to the canonical residues of the products' sum.
+    #[inline(always)]
+    fn add_products<S: pulp::Simd>(
+        &self,
+        s: S,
+        a: impl Products<S>,
+        start: usize,
+        [first, second]: &mut [Block; 2],
+        sums: &mut [S::u64s],
+    ) {
+        for (index, term) in self.products.iter().enumerate() {
+            let x: &[S::u64s] = cast_slice(self.read(term.limb, start, first));
+            let y: &[S::u64s] = cast_slice(self.read(term.other(), start, second));
+            for ((to, &x), &y) in sums.iter_mut().zip(x).zip(y) {
+                let sum = a.add(if index == 0 { s.splat_u64s(0) } else { *to }, x, y, index % 4 == 3);
+                *to = if index + 1 == self.products.len() { a.residue(sum) } else { sum };
+            }
+        }
+    }
+
+    /// Adds the constant and the multiples to canonical residues. `factors` are those of the multiples.
+    #[inline(always)]
+    fn add_multiples<S: Lanes<L>, const L: usize>(
+        &self,
+        a: Halves<S, L>,
+        factors: &[[u64; 2]],
+        start: usize,
+        room: &mut Block,
+        sums: &mut [S::u64s],
+    ) {
+        let s = a.s;
+        if self.products.is_empty() {
+            sums.fill(s.splat_u64s(self.job.constant));
+        } else if self.job.constant != 0 {
+            let constant = s.splat_u64s(self.job.constant);
+            for to in sums.iter_mut() {
+                *to = a.canonical(a.narrow(s.add_u64s(*to, constant)));
+            }
+        }
+        for (term, &factor) in self.multiples.iter().zip(factors) {
+            let x: &[S::u64s] = cast_slice(self.read(term.limb, start, room));
+            let factor = a.repeat(factor);
+            for (to, &x) in sums.iter_mut().zip(x) {
+                let multiple = if term.factor == 1 { x } else { a.mul(x, factor) };
+                *to = a.canonical(a.narrow(s.add_u64s(*to, multiple)));
+            }
+        }
+    }
+}
+
+/// Moves a block's words to their places under an automorphism. The target block starts at word `start` of its limb.
+#[inline(always)]
+fn permute(from: &Block, to: &mut [u64], start: usize, galois: u32, size: usize) {
+    // A word's place in its block gives the high bits of its root's exponent, and the block gives the low ones.
+    let blocks = size / BLOCK;
+    let first = ((2 * reversed(start, size) + 1).wrapping_mul(galois as usize) / 2 / blocks) % BLOCK;
+    for (to, &high) in to.iter_mut().zip(&REVERSED) {
+        let exponent = first.wrapping_add(usize::from(high).wrapping_mul(galois as usize));
+        *to = from.0[usize::from(REVERSED[exponent % BLOCK]) % BLOCK];
+    }
+}
+
+impl Kernel for (Sum<'_>, &mut [u64]) {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let (sum, to) = self;
+        let (m, galois, size) = (sum.m, sum.job.galois, to.len());
+        let halves = Halves::new(s, m.q);
+        let montgomery = (halves, halves.repeat(halves::factor(&m, m.reduce_wide(1 << 64))));
+        let doubles = Doubles::new(s, m.q);
+        let factors: Vec<_> = sum.multiples.iter().map(|term| halves::factor(&m, term.factor)).collect();
+        let mut room = [Block([0; BLOCK]), Block([0; BLOCK])];
+        let mut unmoved = Block([0; BLOCK]);
+        for (target, to) in (0..).step_by(BLOCK).zip(to.chunks_exact_mut(BLOCK)) {
+            let start = galois_source(target, galois, size) / BLOCK * BLOCK;
+            let sums: &mut [S::u64s] = cast_slice_mut(if galois == 1 { &mut *to } else { &mut unmoved.0 });
+            if m.q >> SMALL_BITS == 0 {
+                sum.add_products(s, doubles, start, &mut room, sums);
+            } else {
+                sum.add_products(s, montgomery, start, &mut room, sums);
+            }
+            sum.add_multiples(halves, &factors, start, &mut room[0], sums);
+            if galois != 1 {
+                permute(&unmoved, to, target, galois, size);
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Chebyshev series on [-1, 1], in clear numbers: interpolation and evaluation.
+
+use lockstep_reference::f128::{Complex, F128};
+
+/// A coefficient under this share of the largest is only the fit's rounding, as every second one of an odd function is.
+const NEGLIGIBLE: f64 = 1e-14;
+
+/// cos(πi / `steps`) for each i up to `steps`, the same on every machine.
+pub(super) fn cosines(steps: usize) -> Vec<f64> {
+    let (sin, cos) = (F128::PI / F128::from(steps as f64)).sin_cos();
+    let turn = Complex::new(cos, sin);
+    let powers =
+        std::iter::successors(Some(Complex::new(F128::ONE, F128::ZERO)), |&power| Some(power * turn));
+    powers.take(steps + 1).map(|power| power.re.hi().clamp(-1.0, 1.0)).collect()
+}
+
+/// The coefficients of the series that equals `f` at the Chebyshev points.
+pub(super) fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<f64> {
+    let count = degree + 1;
+    let half = cosines(2 * count);
+    let cosine = |i: usize| half[i.min(4 * count - i)];
+    let values: Vec<f64> = (0..count).map(|j| f(cosine(2 * j + 1))).collect();
+    let coefficient = |k: usize| {
+        let sum: f64 =
+            values.iter().enumerate().map(|(j, value)| value * cosine(k * (2 * j + 1) % (4 * count))).sum();
+        sum * if k == 0 { 1.0 } else { 2.0 } / count as f64
+    };
+    let mut coefficients: Vec<f64> = (0..count).map(coefficient).collect();
+    let least = NEGLIGIBLE * coefficients.iter().fold(0.0, |most: f64, c| most.max(c.abs()));
+    coefficients.iter_mut().filter(|c| c.abs() < least).for_each(|c| *c = 0.0);
+    coefficients
+}
+
+/// A series at one point, by Clenshaw's recurrence.
+pub(super) fn evaluate(coefficients: &[f64], x: f64) -> f64 {
+    let step = |(next, after): (f64, f64), c: &f64| (c - after + 2.0 * x * next, next);
+    let (first, second) = coefficients.iter().rfold((0.0, 0.0), step);
+    first - x * second
+}

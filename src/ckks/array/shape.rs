@@ -1,0 +1,159 @@
+//! Changes of shape: slices, reshapes, transposes and concatenation.
+
+use std::ops::{Bound, RangeBounds};
+
+use super::layout::{Axis, Layout};
+use super::map::{Map, accumulate};
+use super::tensor::{count, flat, unflatten};
+use super::{Array, Packed, Pieces};
+use crate::{Error, Result};
+
+impl Packed {
+    /// The map to a layout that differs along one axis. For each index along it, `sources` gives those of this array that it is
+    /// made of, with their weights.
+    pub(super) fn map_along(
+        &self,
+        axis: usize,
+        to: Layout,
+        is_kept: bool,
+        sources: impl Fn(usize, &mut dyn FnMut(usize, f64)),
+    ) -> Result<Map> {
+        let (others, shift) = (self.layout.only(|i| i != axis), self.layout.axes[axis].shift);
+        let entries = |index: &[usize], add: &mut dyn FnMut(u64, f64)| {
+            let rest = others
+                .axes
+                .iter()
+                .zip(index)
+                .fold(0, |at, (own, &i)| at | (i as u64) << own.shift & own.mask());
+            sources(index[axis], &mut |i, weight| add(rest | (i as u64) << shift, weight));
+        };
+        Map::new(&self.layout, to, |i| (i != axis).then_some(i), is_kept, entries)
+    }
+
+    fn take(&self, axis: usize, indices: &[usize]) -> Result<Self> {
+        let length = self.layout.axes[axis].length;
+        if let Some(index) = indices.iter().find(|&&index| index >= length) {
+            return Err(Error::Invalid(format!(
+                "axis {axis} has a length of {length}, and so no index {index}"
+            )));
+        }
+        let to = self.layout.resized(axis, indices.len())?;
+        self.map_along(axis, to, false, |i, add| add(indices[i], 1.0))?.apply(self)
+    }
+
+    /// The same elements with a new axis of length 1.
+    pub(super) fn with_axis(&self, at: usize) -> Self {
+        let mut result = self.clone();
+        result.layout.axes.insert(at, Axis::UNIT);
+        result
+    }
+
+    fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        let (from, own) = (&self.layout, self.layout.shape());
+        if count(shape) != count(&own) {
+            return Err(Error::Invalid(format!("an array of shape {own:?} cannot have the shape {shape:?}")));
+        }
+        let to = Layout::new(from.slot_bits, shape)?;
+        if shape.iter().filter(|&&length| length > 1).eq(own.iter().filter(|&&length| length > 1)) {
+            let mut fields = from.axes.iter().filter(|axis| axis.length > 1);
+            let axes = shape
+                .iter()
+                .filter_map(|&length| if length > 1 { fields.next().copied() } else { Some(Axis::UNIT) });
+            return Ok(Self { layout: Layout { axes: axes.collect(), ..to }, pieces: self.pieces.clone() });
+        }
+        // Leading axes that stay as they are need not be written out.
+        let same = |i: usize| (own.get(..=i) == Some(&shape[..=i])).then_some(i);
+        let entries = |index: &[usize], add: &mut dyn FnMut(u64, f64)| {
+            let mut source = vec![0; own.len()];
+            unflatten(&own, flat(shape, index), &mut source);
+            add(from.position(&source), 1.0);
+        };
+        Map::new(from, to, same, false, entries)?.apply(self)
+    }
+}
+
+fn concatenate(parts: &[&Packed], axis: isize) -> Result<Packed> {
+    let Some(first) = parts.first() else { return Err(Error::Invalid("needs at least one array".into())) };
+    let axis = first.axis(axis)?;
+    let rest = |part: &Packed| part.layout.only(|i| i != axis).shape();
+    if let Some(other) = parts.iter().find(|part| rest(part) != rest(first)) {
+        let (first, other) = (first.layout.shape(), other.layout.shape());
+        return Err(Error::Invalid(format!(
+            "the shapes {first:?} and {other:?} differ in more than axis {axis}"
+        )));
+    }
+    let layout = first.layout.resized(axis, parts.iter().map(|part| part.layout.axes[axis].length).sum())?;
+    let (mut pieces, mut start) = (Pieces::new(), 0);
+    for part in parts {
+        first.first().check_with(part.first())?;
+        let own = start..start + part.layout.axes[axis].length;
+        let map = part.map_along(axis, layout.clone(), false, |i, add| {
+            if own.contains(&i) {
+                add(i - start, 1.0);
+            }
+        })?;
+        map.pieces(part)?.into_iter().for_each(|(at, piece)| accumulate(&mut pieces, at, piece));
+        start = own.end;
+    }
+    Ok(Packed { layout, pieces })
+}
+
+impl Array {
+    /// The elements whose index along an axis is in a range.
+    #[must_use]
+    pub fn slice(&self, axis: isize, range: impl RangeBounds<usize>) -> Self {
+        self.apply("slice", |a| {
+            let axis = a.axis(axis)?;
+            let length = a.layout.axes[axis].length;
+            let bounds: (Bound<usize>, Bound<usize>) =
+                (range.start_bound().cloned(), range.end_bound().cloned());
+            let all: Vec<usize> = (0..length).collect();
+            let indices = all.get(bounds).filter(|indices| !indices.is_empty()).ok_or_else(|| {
+                Error::Invalid(format!("the range is empty, or passes the {length} elements of axis {axis}"))
+            })?;
+            a.take(axis, indices)
+        })
+    }
+
+    /// The elements at these indices along an axis, in this order.
+    #[must_use]
+    pub fn take(&self, axis: isize, indices: &[usize]) -> Self {
+        self.apply("take", |a| a.take(a.axis(axis)?, indices))
+    }
+
+    /// The same elements, in row-major order, in another shape. Adding or dropping axes of length 1 takes no level.
+    #[must_use]
+    pub fn reshape(&self, shape: &[usize]) -> Self {
+        self.apply("reshape", |a| a.reshape(shape))
+    }
+
+    /// The axes in reverse order. It computes nothing.
+    #[must_use]
+    pub fn transpose(&self) -> Self {
+        self.apply("transpose", |a| {
+            let mut result = a.clone();
+            result.layout.axes.reverse();
+            Ok(result)
+        })
+    }
+
+    /// Axis `i` of the result is axis `order[i]` of this array. It computes nothing.
+    #[must_use]
+    pub fn permute_axes(&self, order: &[usize]) -> Self {
+        self.apply("permute_axes", |a| {
+            let (count, mut result) = (a.layout.axes.len(), a.clone());
+            if order.len() != count || !(0..count).all(|axis| order.contains(&axis)) {
+                return Err(Error::Invalid(format!("{order:?} does not name each of {count} axes once")));
+            }
+            result.layout.axes = order.iter().map(|&axis| a.layout.axes[axis]).collect();
+            Ok(result)
+        })
+    }
+
+    /// Arrays joined along an axis. Their other axes must have the same lengths.
+    #[must_use]
+    pub fn concatenate(arrays: &[&Self], axis: isize) -> Self {
+        let parts = arrays.iter().map(|array| array.packed()).collect::<Result<Vec<_>>>();
+        Self::of("concatenate", parts.and_then(|parts| concatenate(&parts, axis)))
+    }
+}

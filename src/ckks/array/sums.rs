@@ -1,0 +1,68 @@
+//! Sums and means along axes.
+
+use super::layout::bits;
+use super::map::accumulate;
+use super::{Array, Packed, Pieces};
+use crate::Result;
+
+impl Packed {
+    /// The sum along some axes, times a factor. Those axes are left with a length of 1.
+    ///
+    /// Rotations sum a field that is above all others into every one of its positions. A lower field's sum is right only at its
+    /// first position, which a mask then picks out, and more rotations repeat.
+    pub(super) fn sum_along(&self, is_summed: impl Fn(usize) -> bool, factor: f64) -> Self {
+        let layout = self.layout.only(|axis| !is_summed(axis));
+        let summed = self.layout.mask() & !layout.mask() & layout.slot_mask();
+        let inner = summed & ((layout.mask() & layout.slot_mask()) + 1).next_power_of_two().wrapping_sub(1);
+        let span = (inner + 1).next_power_of_two();
+        let mask: Vec<f64> = (0..span).map(|slot| if slot & inner == 0 { factor } else { 0.0 }).collect();
+        let mut pieces = Pieces::new();
+        self.pieces
+            .iter()
+            .for_each(|(&at, piece)| accumulate(&mut pieces, layout.piece_at(at), piece.clone()));
+        Self { layout, pieces }.map(|_, piece| {
+            let sums = piece.plus_rotations(bits(summed).map(|bit| bit as isize));
+            sums.times(&mask).plus_rotations(bits(inner).map(|bit| -(bit as isize)))
+        })
+    }
+
+    /// The same elements without some axes, each of which has a length of 1.
+    pub(super) fn without_axes(mut self, is_dropped: impl Fn(usize) -> bool) -> Self {
+        let kept = self.layout.axes.iter().enumerate().filter(|(i, _)| !is_dropped(*i));
+        self.layout.axes = kept.map(|(_, &axis)| axis).collect();
+        self
+    }
+
+    fn reduced(&self, axis: Option<isize>, is_mean: bool) -> Result<Self> {
+        let axis = axis.map(|axis| self.axis(axis)).transpose()?;
+        let is_summed = |i: usize| axis.is_none_or(|axis| axis == i);
+        let count: usize = self.layout.only(is_summed).shape().into_iter().product();
+        Ok(self.sum_along(is_summed, if is_mean { 1.0 / count as f64 } else { 1.0 }).without_axes(is_summed))
+    }
+}
+
+impl Array {
+    /// The sum of all elements, as an array with no axes. It takes no level.
+    #[must_use]
+    pub fn sum(&self) -> Self {
+        self.apply("sum", |a| a.reduced(None, false))
+    }
+
+    /// The sums along an axis, which is dropped. A negative axis is counted from the end.
+    #[must_use]
+    pub fn sum_axis(&self, axis: isize) -> Self {
+        self.apply("sum_axis", |a| a.reduced(Some(axis), false))
+    }
+
+    /// The mean of all elements, as an array with no axes.
+    #[must_use]
+    pub fn mean(&self) -> Self {
+        self.apply("mean", |a| a.reduced(None, true))
+    }
+
+    /// The means along an axis, which is dropped. It takes one level.
+    #[must_use]
+    pub fn mean_axis(&self, axis: isize) -> Self {
+        self.apply("mean_axis", |a| a.reduced(Some(axis), true))
+    }
+}

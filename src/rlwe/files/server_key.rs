@@ -1,0 +1,143 @@
+//! A server key as a file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lockstep_reference::rns::MAX_TERMS;
+
+use super::{StoredPairs, describe, facts, read_params};
+use crate::format::sealed::Stored;
+use crate::format::{FIRST_VERSION, Head, Item, KeyId, Kind, Packed, Sink, Version, malformed};
+use crate::rlwe::chain::Chain;
+use crate::rlwe::gadget::Gadget;
+use crate::rlwe::pair::Pairs;
+use crate::rlwe::server_key::{KeyLayout, Parts, switching_key};
+use crate::rlwe::{ClientKey, Rotation, Scheme, ServerKey};
+use crate::{Error, Result};
+
+/// The most switching keys in a file. One of the second version has fewer, since it says more of each.
+const MAX_SWITCHES: [usize; 2] = [4096, 3072];
+
+fn version(layout: &KeyLayout, chain: &Chain) -> Version {
+    if layout.is_whole(chain) { FIRST_VERSION } else { 2 }
+}
+
+/// Writes all that comes before the keys' pairs.
+fn start<S: Scheme>(sink: &mut Sink<'_>, params: &S, id: &KeyId, layout: &KeyLayout) -> Result<()> {
+    let chain = params.chain();
+    let most = MAX_SWITCHES[usize::from(!layout.is_whole(chain))];
+    if layout.limbs.len() > most {
+        return Err(Error::Invalid(format!("a file holds {most} switching keys; use fewer rotations")));
+    }
+    let mut record = describe(params);
+    record.list(&layout.limbs.keys().map(|&galois| galois.into()).collect::<Vec<_>>());
+    if !layout.is_whole(chain) {
+        record.list(&layout.limbs.values().map(|&limbs| limbs as u64).collect::<Vec<_>>());
+        record.number(layout.rotations.digit_limbs as u64);
+        record.list(&layout.rotations.special.iter().map(|&prime| prime.into()).collect::<Vec<_>>());
+    }
+    let words = layout.shapes(chain).map(|shape| {
+        let limbs = shape.limbs + shape.gadget.special.len();
+        (shape.gadget.digits(shape.limbs) * Pairs::stored_words(chain, limbs, true)) as u64
+    });
+    sink.start(id, &record, 8 * words.sum::<u64>())
+}
+
+fn read_layout(head: &mut Head<'_>, chain: &Chain) -> Result<KeyLayout> {
+    let most = MAX_SWITCHES[usize::from(head.version > FIRST_VERSION)];
+    let elements = head.fields.list("switching keys", most)?;
+    let is_element = |&galois: &u64| galois % 2 == 1 && galois < 2 * chain.size as u64;
+    if elements.first() != Some(&1)
+        || !elements.is_sorted_by(|a, b| a < b)
+        || !elements.iter().all(is_element)
+    {
+        return malformed("the Galois elements are not odd numbers under 2N that rise from 1");
+    }
+    let elements = elements.into_iter().map(|galois| galois as u32);
+    if head.version == FIRST_VERSION {
+        return Ok(KeyLayout::whole(chain, elements));
+    }
+    let limbs = head.fields.list("levels", most)?;
+    let is_level = |limbs: &u64| (1..=chain.limbs as u64).contains(limbs);
+    if limbs.len() != elements.len() || limbs[0] != chain.limbs as u64 || !limbs.iter().all(is_level) {
+        return malformed("the keys' levels are not the parameters'");
+    }
+    let highest = limbs[1..].iter().copied().max().unwrap_or(1);
+    let digit_limbs = head.fields.number("size of a digit", MAX_TERMS)?;
+    let special = head.fields.list("special primes", MAX_TERMS)?;
+    let is_spare = |(i, prime): (usize, &u64)| {
+        (highest..(chain.limbs + chain.special) as u64).contains(prime) && !special[..i].contains(prime)
+    };
+    let rotations = Gadget { digit_limbs, special: special.iter().map(|&prime| prime as u32).collect() };
+    if digit_limbs == 0
+        || !special.iter().enumerate().all(is_spare)
+        || rotations.margin(chain, highest as usize) < 0
+    {
+        return malformed("the special primes are not unused ones that are as large as a digit");
+    }
+    let layout =
+        KeyLayout { limbs: elements.zip(limbs.into_iter().map(|limbs| limbs as usize)).collect(), rotations };
+    if layout.is_whole(chain) {
+        malformed("a server key with whole keys has format version 1")
+    } else {
+        Ok(layout)
+    }
+}
+
+impl<S: Scheme> Stored for ServerKey<S> {
+    const KIND: Kind = Kind(S::FAMILY, Item::ServerKey);
+
+    fn lowest_version(&self) -> Version {
+        self.made.as_ref().map_or(FIRST_VERSION, |parts| version(&parts.layout, self.params.chain()))
+    }
+
+    fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
+        let Parts { id, layout, switches } = &**self.made.as_ref().map_err(Error::clone)?;
+        start(sink, &self.params, id, layout)?;
+        switches.iter().try_for_each(|pairs| pairs.write(self.params.chain(), sink))
+    }
+
+    fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
+        let params: S = read_params(&mut head)?;
+        let (id, chain) = (head.id, params.chain());
+        let layout = read_layout(&mut head, chain)?;
+        let groups =
+            layout.shapes(chain).map(|key| (key.gadget.basis(key.limbs), key.gadget.digits(key.limbs)));
+        let stored = StoredPairs::read(head, chain, groups.collect(), true)?;
+        let mut facts = facts(&params);
+        facts.push(("switching keys", layout.limbs.len().to_string()));
+        Ok(Packed::new(stored.sizes, facts, move || {
+            let switches = stored.expand(params.chain())?;
+            Ok(Self { made: Ok(Arc::new(Parts { id, layout, switches })), params })
+        }))
+    }
+}
+
+/// A server key that is made as it is written.
+struct Unmade<S>(ClientKey<S>, KeyLayout);
+
+impl<S: Scheme> Stored for Unmade<S> {
+    const KIND: Kind = ServerKey::<S>::KIND;
+
+    fn lowest_version(&self) -> Version {
+        version(&self.1, self.0.params.chain())
+    }
+
+    fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
+        let Self(client, layout) = self;
+        let (chain, secrets) = (client.params.chain(), client.secrets()?);
+        start(sink, &client.params, &secrets.id, layout)?;
+        layout.shapes(chain).try_for_each(|shape| switching_key(chain, secrets, &shape)?.write(chain, sink))
+    }
+
+    fn decode(_: Head<'_>) -> Result<Packed<Self>> {
+        Err(Error::Internal("a server key is read as a `ServerKey`".into()))
+    }
+}
+
+impl<S: Scheme> ClientKey<S> {
+    /// Saves what [`server_key_for`](Self::server_key_for) would make, with only one switching key in memory at a time.
+    pub fn save_server_key(&self, rotations: &[Rotation], path: impl AsRef<Path>) -> Result<()> {
+        crate::format::Stored::save(&Unmade(self.sharing_secrets(), self.layout_for(rotations)), path)
+    }
+}

@@ -1,0 +1,278 @@
+//! Linear transforms of the slots: Halevi and Shoup's method of diagonals, with baby steps and giant steps.
+//!
+//! Hoisting is double (Bossuat, Mouchet, Troncoso-Pastoriza and Hubaux, "Efficient bootstrapping for approximate homomorphic
+//! encryption with non-sparse keys"). Baby steps share their digits, and everything stays modulo QP until the last division.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use super::chain::map_each;
+use super::cipher::Cipher;
+use super::plaintext::{COMPACT, Encoded, Encoding, Plaintext};
+use super::plan::Plan;
+use super::routes::Tree;
+use super::sealed::Scheme;
+use super::server::{Digits, Server};
+use crate::fallible::{push, zeros};
+use crate::ring::{Basis, Memo, Poly, Term};
+use crate::{Error, Result};
+
+/// The most bytes of plaintexts that are uploaded together.
+const UPLOAD_BYTES: usize = 64 << 20;
+/// A prepared transform keeps plaintexts without a short period in NTT form, if that takes no more bytes than this.
+const EXPANDED_BYTES: usize = 2 << 30;
+
+/// The entries of each diagonal that has any, with their slots. Diagonal `k` adds input slot `i + k` to output slot `i`.
+pub type Diagonals<Slot> = BTreeMap<isize, Vec<(u32, Slot)>>;
+
+/// One or more linear maps of one ciphertext. In BFV, they take the first row to the first row, and the second to zero.
+pub struct Transform<S: Scheme> {
+    pub outputs: Vec<Diagonals<S::Slot>>,
+    /// The diagonals repeat with this period, from 2 on.
+    pub period: usize,
+    /// The input's slots repeat with this period.
+    pub input_period: usize,
+    /// A stride for the giant steps that some keys are made for.
+    pub stride: usize,
+    /// Whether it will be used again, and so keeps its plaintexts for every level, ready for use.
+    pub is_kept: bool,
+    /// For CKKS, the smallest size of an entry, and the largest.
+    pub sizes: OnceLock<[f64; 2]>,
+    encodings: Memo<Encoding, Arc<Uploaded>>,
+}
+
+/// A transform's plan and plaintexts for one level.
+struct Uploaded {
+    plan: Plan,
+    /// The primes that the sums are taken modulo: QP, unless there are no rotations.
+    basis: Basis,
+    /// For each output and giant step, each baby step with its plaintext.
+    plaintexts: Vec<BTreeMap<usize, Vec<(usize, Plaintext)>>>,
+    /// For each output, the sum of its plaintexts' norms.
+    norms: Vec<f64>,
+}
+
+/// One output of a transform, with what its noise depends on.
+pub struct Transformed {
+    pub cipher: Cipher,
+    /// The most key switches on the way to a baby step.
+    pub baby_switches: usize,
+    /// The key switches of all giant steps.
+    pub giant_switches: usize,
+    /// The sum of the plaintexts' norms.
+    pub norm: f64,
+}
+
+/// P times a ciphertext, modulo QP. A part that is zero modulo P may lack those primes.
+type Extended = [Poly; 2];
+
+impl<S: Scheme> Transform<S> {
+    /// A transform with no outputs yet.
+    pub fn new(period: usize, input_period: usize, is_kept: bool) -> Self {
+        Self {
+            outputs: Vec::new(),
+            period: period.max(2),
+            input_period,
+            stride: 1,
+            is_kept,
+            sizes: OnceLock::new(),
+            encodings: Memo::default(),
+        }
+    }
+
+    /// Adds an entry to some diagonals, unless it is zero.
+    pub fn add(
+        diagonals: &mut Diagonals<S::Slot>,
+        diagonal: isize,
+        slot: usize,
+        entry: S::Slot,
+    ) -> Result<()> {
+        if entry == S::Slot::default() {
+            return Ok(());
+        }
+        push(diagonals.entry(diagonal).or_default(), (slot as u32, entry))
+    }
+
+    /// Every entry.
+    pub fn entries(&self) -> impl Iterator<Item = S::Slot> {
+        self.outputs.iter().flat_map(BTreeMap::values).flatten().map(|entry| entry.1)
+    }
+
+    /// The numbers of each output's diagonals.
+    pub fn numbers(&self) -> Vec<Vec<isize>> {
+        self.outputs.iter().map(|diagonals| diagonals.keys().copied().collect()).collect()
+    }
+
+    /// The period of the outputs' slots.
+    pub fn output_period(&self) -> usize {
+        self.period.max(self.input_period)
+    }
+
+    /// Applies it to a ciphertext of two parts, and keeps `limbs` limbs of each result.
+    pub fn apply(
+        &self,
+        server: &Server<S>,
+        cipher: &Cipher,
+        boost: u32,
+        limbs: usize,
+    ) -> Result<Vec<Transformed>> {
+        let encoding = Encoding { is_factor: true, limbs: cipher.limbs(), boost };
+        let uploaded = self
+            .encodings
+            .get(&server.ring, encoding, !self.is_kept, || self.upload(server, encoding).map(Arc::new))?;
+        let Uploaded { plan, basis, plaintexts, norms } = &*uploaded;
+        let steps = Steps { server, basis, limbs: cipher.limbs() };
+        let babies = steps.baby_steps(cipher, &plan.babies)?;
+        let output = |((giants, tree), &norm): ((&BTreeMap<_, Vec<_>>, &Tree), _)| {
+            let sums =
+                giants.iter().map(|(&giant, terms)| (giant, steps.inner_sum(&babies, terms))).collect();
+            let cipher = Cipher(steps.giant_steps(sums, tree)?.into()).mod_down(&server.ring, limbs);
+            Ok(Transformed {
+                cipher,
+                baby_switches: plan.babies.depth(),
+                giant_switches: tree.edges.len(),
+                norm,
+            })
+        };
+        plaintexts.iter().zip(&plan.giants).zip(norms).map(output).collect()
+    }
+
+    fn upload(&self, server: &Server<S>, encoding: Encoding) -> Result<Uploaded> {
+        let [babies, giants] =
+            [self.input_period, self.output_period()].map(|period| server.routes(period, encoding.limbs));
+        let plan = Plan::cheapest(&self.numbers(), self.stride, &babies, &giants).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the rotation keys cannot make its steps; give {} the parameters' `rotations_for_matrix`, or a dry run's",
+                server.key_advice(encoding.limbs)
+            ))
+        })?;
+        let rotates = plan.steps().next().is_some();
+        let basis =
+            if rotates { server.rotations.basis(encoding.limbs) } else { Basis::first(encoding.limbs) };
+        let size = server.ring.size();
+        let count: usize = self.outputs.iter().map(BTreeMap::len).sum();
+        let expands = self.is_kept && 8 * count * basis.len() * size <= EXPANDED_BYTES;
+        let words = if 2 * self.period * COMPACT <= size { 2 * self.period * basis.len() } else { size };
+        let (mut plaintexts, mut norms) = (Vec::new(), Vec::new());
+        for (diagonals, tree) in self.outputs.iter().zip(&plan.giants) {
+            let (mut groups, mut norm) = (BTreeMap::<_, Vec<_>>::new(), 0.0);
+            let diagonals: Vec<_> = diagonals.iter().collect();
+            for diagonals in diagonals.chunks(UPLOAD_BYTES.div_ceil(8 * words)) {
+                let encode = |&(&k, entries): &(_, &Vec<_>)| {
+                    self.encode(server, entries, plan.split.giant(k), encoding)
+                };
+                let encoded = map_each(diagonals, encode).into_iter().collect::<Result<Vec<_>>>()?;
+                norm += encoded.iter().map(|plaintext| plaintext.norm).sum::<f64>();
+                for (&(&k, _), plaintext) in diagonals.iter().zip(server.upload_plaintexts(&encoded, &basis)?)
+                {
+                    let plaintext =
+                        if expands { Plaintext::Ready(server.expand(&plaintext, &basis)) } else { plaintext };
+                    let baby = plan.babies.node(plan.split.baby(k));
+                    groups.entry(tree.node(plan.split.giant(k))).or_default().push((baby, plaintext));
+                }
+            }
+            plaintexts.push(groups);
+            norms.push(norm);
+        }
+        Ok(Uploaded { plan, basis, plaintexts, norms })
+    }
+
+    /// A diagonal, rotated back by its giant step, which the later rotations undo.
+    fn encode(
+        &self,
+        server: &Server<S>,
+        entries: &[(u32, S::Slot)],
+        giant: isize,
+        encoding: Encoding,
+    ) -> Result<Encoded> {
+        let mut slots: Vec<S::Slot> = zeros(self.period)?;
+        for &(slot, entry) in entries {
+            let place = &mut slots[(slot as usize).wrapping_add_signed(giant) & (self.period - 1)];
+            *place = *place + entry;
+        }
+        server.params.encode(&slots, self.period, encoding)
+    }
+}
+
+/// The three steps of a transform at one level.
+struct Steps<'a, S> {
+    server: &'a Server<S>,
+    basis: &'a Basis,
+    limbs: usize,
+}
+
+impl<S: Scheme> Steps<'_, S> {
+    /// The digits of an extended ciphertext's mask.
+    fn digits(&self, [_, mask]: &Extended) -> Digits {
+        self.server.digits(&self.server.rotations, &self.server.ring.mod_down(mask, self.limbs, 1), None)
+    }
+
+    /// An extended ciphertext, rotated by a step that has a key.
+    fn rotate(&self, [body, _]: &Extended, digits: &Digits, step: usize) -> Result<Extended> {
+        let galois = self.server.params.chain().galois(step as isize);
+        self.server.gadget_product(digits, galois, [Some(Term::of(body)), None], galois)
+    }
+
+    /// The ciphertext under each rotation of a tree.
+    fn baby_steps(&self, cipher: &Cipher, tree: &Tree) -> Result<BTreeMap<usize, Extended>> {
+        let Server { ring, rotations, .. } = self.server;
+        let is_extended = self.basis.len() > self.limbs;
+        let raise = |part: &Poly| ring.sum(part.basis(), [self.server.raised(rotations, part)]);
+        let root =
+            [&cipher.0[0], &cipher.0[1]].map(|part| if is_extended { raise(part) } else { part.clone() });
+        let mut values = BTreeMap::from([(0, root)]);
+        let mut digits = BTreeMap::new();
+        for edge in &tree.edges {
+            let parent = &values[&edge.parent];
+            let digits = digits.entry(edge.parent).or_insert_with(|| match edge.parent {
+                0 => self.server.digits(rotations, &cipher.0[1], None),
+                _ => self.digits(parent),
+            });
+            values.insert(edge.child, self.rotate(parent, digits, edge.step)?);
+        }
+        Ok(values)
+    }
+
+    /// The sum of some baby steps times their plaintexts.
+    fn inner_sum(&self, babies: &BTreeMap<usize, Extended>, terms: &[(usize, Plaintext)]) -> Extended {
+        /// Plaintexts are expanded this many at a time, which bounds the memory for them.
+        const GROUP: usize = 31;
+        let mut sums: Option<Extended> = None;
+        for terms in terms.chunks(GROUP) {
+            let plaintexts: Vec<_> =
+                terms.iter().map(|term| self.server.expand(&term.1, self.basis)).collect();
+            sums = Some([0, 1].map(|part| {
+                let products = terms.iter().zip(&plaintexts);
+                let products =
+                    products.map(|(term, plain)| Term::Product(babies[&term.0][part].clone(), plain.clone()));
+                self.server
+                    .ring
+                    .sum(self.basis, products.chain(sums.as_ref().map(|sums| Term::of(&sums[part]))))
+            }));
+        }
+        sums.unwrap_or_else(|| self.total(&[]))
+    }
+
+    fn total(&self, values: &[Extended]) -> Extended {
+        match values {
+            [only] => only.clone(),
+            _ => [0, 1].map(|part| {
+                self.server.ring.sum(self.basis, values.iter().map(|value| Term::of(&value[part])))
+            }),
+        }
+    }
+
+    /// The sum of some values, each under its rotation in a tree.
+    fn giant_steps(&self, sums: BTreeMap<usize, Extended>, tree: &Tree) -> Result<Extended> {
+        let mut waiting: BTreeMap<_, _> = sums.into_iter().map(|(giant, sum)| (giant, vec![sum])).collect();
+        for edge in tree.edges.iter().rev() {
+            let value = self.total(&waiting.remove(&edge.child).unwrap_or_default());
+            waiting.entry(edge.parent).or_default().push(self.rotate(
+                &value,
+                &self.digits(&value),
+                edge.step,
+            )?);
+        }
+        Ok(self.total(&waiting.remove(&0).unwrap_or_default()))
+    }
+}
