@@ -6,6 +6,7 @@
 mod bootstrap;
 mod fft128;
 mod integers;
+mod mlp;
 mod ntt;
 mod seal;
 
@@ -32,6 +33,7 @@ const CASES: &[(&str, &str, Case)] = &[
     ("ntt/32768", "tfhe-ntt 0.7.1", ntt::compare),
     ("ckks/M/mul", SEAL, seal::time_ckks),
     ("bfv/M/mul", SEAL, seal::time_bfv),
+    ("job/mlp", "TenSEAL 0.3.18", mlp::compare),
 ];
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {

@@ -1,6 +1,7 @@
 //! BFV and CKKS beside Microsoft SEAL, which `seal.py` runs.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +20,40 @@ const T: u64 = 65537;
 struct Pair<S> {
     client: ClientKey<S>,
     server: Evaluator<S>,
-    seal: Child,
+    seal: Script,
+}
+
+/// A Python script that takes one JSON request a line, and gives one answer a line.
+pub struct Script {
+    child: Child,
     answers: BufReader<ChildStdout>,
+}
+
+impl Script {
+    /// Starts a script of this folder, and sends it its first line.
+    pub fn start(name: &str, setup: &Value) -> Result<Self> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut command = Command::new(folder.join("../target/python/bin/python"));
+        command.arg(folder.join(name)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|error| format!("Python did not start ({error}); run scripts/python-tools"))?;
+        writeln!(child.stdin.as_mut().ok_or("no pipe to SEAL")?, "{setup}")?;
+        Ok(Self { answers: BufReader::new(child.stdout.take().ok_or("no pipe from SEAL")?), child })
+    }
+
+    pub fn ask(&mut self, request: Value) -> Result<Value> {
+        let mut line = String::new();
+        self.child.stdin.as_mut().ok_or("no pipe to SEAL")?.write_all(format!("{request}\n").as_bytes())?;
+        self.answers.read_line(&mut line)?;
+        serde_json::from_str(&line).map_err(|_| "SEAL gave no answer".into())
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        self.child.wait().ok();
+    }
 }
 
 impl<S: Scheme> Pair<S> {
@@ -28,28 +61,7 @@ impl<S: Scheme> Pair<S> {
         let (client, cpu) =
             (ClientKey::generate(params), device_on(Arc::new(Cpu::with(Level::detect()?, 1)?)));
         let server = Evaluator::new(&client.server_key_with_rotations(&[1]), &cpu)?;
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/python/bin/python"));
-        command
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/seal.py"))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut seal = command
-            .spawn()
-            .map_err(|error| format!("Python did not start ({error}); run scripts/python-tools"))?;
-        writeln!(seal.stdin.as_mut().ok_or("no pipe to SEAL")?, "{setup}")?;
-        Ok(Self {
-            client,
-            server,
-            answers: BufReader::new(seal.stdout.take().ok_or("no pipe from SEAL")?),
-            seal,
-        })
-    }
-
-    fn ask(&mut self, request: Value) -> Result<Value> {
-        let mut line = String::new();
-        self.seal.stdin.as_mut().ok_or("no pipe to SEAL")?.write_all(format!("{request}\n").as_bytes())?;
-        self.answers.read_line(&mut line)?;
-        serde_json::from_str(&line).map_err(|_| "SEAL gave no answer".into())
+        Ok(Self { client, server, seal: Script::start("seal.py", &setup)? })
     }
 
     /// Each library's time and decrypted result, on its own encryptions of the same values.
@@ -61,9 +73,13 @@ impl<S: Scheme> Pair<S> {
     ) -> Result<[(Duration, Vec<f64>); 2]> {
         let (x, y) =
             (self.server.load(&self.client.encrypt(a)?)?, self.server.load(&self.client.encrypt(b)?)?);
-        let (result, time) = timed(|| apply(operation, &x, &y, b));
-        let ours = Value::from(self.client.decrypt::<V>(&self.server.compute(result)?)?);
-        let answer = self.ask(json!({ "operation": operation, "a": Value::from(a), "b": Value::from(b) }))?;
+        let (result, time) = timed(|| {
+            let result = apply(operation, &x, &y, b);
+            self.server.evaluate(&result).map(|()| result)
+        });
+        let ours = Value::from(self.client.decrypt::<V>(&self.server.compute(result?)?)?);
+        let answer =
+            self.seal.ask(json!({ "operation": operation, "a": Value::from(a), "b": Value::from(b) }))?;
         let seconds = Duration::from_secs_f64(answer["seconds"].as_f64().ok_or("SEAL gave no time")?);
         Ok([
             (time, serde_json::from_value(ours)?),
@@ -83,13 +99,7 @@ impl<S: Scheme> Pair<S> {
             self.server.compute(apply(operation, &self.server.load(&x)?, &self.server.load(&y)?, b))?;
         let request =
             json!({ "operation": operation, "a": residues(&x), "b": residues(&y), "clear": Value::from(b) });
-        Ok(self.ask(request)? == json!(residues(&ours)))
-    }
-}
-
-impl<S> Drop for Pair<S> {
-    fn drop(&mut self) {
-        self.seal.wait().ok();
+        Ok(self.seal.ask(request)? == json!(residues(&ours)))
     }
 }
 
@@ -126,11 +136,11 @@ fn integers(seed: u64, count: usize) -> [Vec<u64>; 2] {
     [seed, !seed].map(|seed| words(seed, count).map(|word| word % T).collect())
 }
 
-fn reals(seed: u64, count: usize) -> [Vec<f64>; 2] {
+pub fn reals(seed: u64, count: usize) -> [Vec<f64>; 2] {
     [seed, !seed].map(|seed| words(seed, count).map(|word| word as i64 as f64 / i64::MAX as f64).collect())
 }
 
-fn largest_error(found: &[f64], wanted: impl Fn(usize) -> f64) -> f64 {
+pub fn largest_error(found: &[f64], wanted: impl Fn(usize) -> f64) -> f64 {
     found.iter().enumerate().map(|(i, found)| (found - wanted(i)).abs()).fold(0.0, f64::max)
 }
 
