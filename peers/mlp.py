@@ -11,15 +11,20 @@ import tenseal
 
 
 def main() -> None:
-    layers = [
-        (tenseal.plain_tensor([list(column) for column in zip(*rows)]), bias)
-        for rows, bias in json.loads(sys.stdin.readline())
-    ]
     context = tenseal.context(
         tenseal.SCHEME_TYPE.CKKS, 16384, coeff_mod_bit_sizes=[60, *[40] * 5, 60]
     )
     context.global_scale = 2.0**40
     context.generate_galois_keys()
+    # TenSEAL repeats a vector through the slots, but adds a clear one to the first copy alone,
+    # which spoils the next product. So the biases are encrypted, outside the time.
+    layers = [
+        (
+            tenseal.plain_tensor([list(column) for column in zip(*rows)]),
+            tenseal.ckks_vector(context, bias),
+        )
+        for rows, bias in json.loads(sys.stdin.readline())
+    ]
     for line in sys.stdin:
         x = tenseal.ckks_vector(context, json.loads(line))
         start = time.perf_counter()

@@ -40,7 +40,8 @@ pub fn compare() -> Result<[Duration; 2]> {
     let prepare =
         |(weights, biases): &Layer| Ok((server.prepare_matrix(weights)?, Tensor::from(biases.clone())));
     let prepared = layers.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-    medians(3, |seed| {
+    // TenSEAL takes about a minute, so there is one repetition.
+    medians(1, |seed| {
         let [input, _] = reals(seed, LAYERS[0]);
         let x = server.load_array(&client.encrypt_array(&input[..].into())?)?;
         let (result, time) = timed(|| {
