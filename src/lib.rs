@@ -65,6 +65,7 @@ pub mod unstable {
 
     pub use crate::bfv::encoding::measured_budget;
     pub use crate::bfv::params::promised_bits_left;
+    pub use crate::ckks::builder::insecure_ring;
     pub use crate::device::{Checked, Fallback, Several, backend, device_on};
     pub use crate::inspect::inspect;
     pub use crate::rlwe::keys::residues;

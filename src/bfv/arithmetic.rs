@@ -61,7 +61,7 @@ fn product(server: &Server, a: &Cipher, b: &Cipher) -> Result<Cipher> {
     };
     let coefficients: Vec<_> = low.iter().zip(&high).map(scale).collect();
     let parts = Cipher(coefficients.iter().map(|part| ring.ntt(part)).collect());
-    server.relinearise(&parts, coefficients.last(), a.limbs())
+    Ok(server.relinearise(&parts, coefficients.last(), a.limbs()))
 }
 
 impl rlwe::Scheme for Params {}
@@ -147,21 +147,24 @@ impl sealed::Scheme for Params {
     }
 
     fn automorphisms(server: &Server, a: &Value, route: &[u32]) -> Result<Value> {
-        let switch = server.params.model().key_switch(a.cipher.limbs(), &server.rotations);
+        let switch = server.params.model().key_switch(a.cipher.limbs(), &server.rotations.gadget);
         let bound = route.iter().fold(a.bound.clone(), |bound, _| bound.plus(|| switch));
-        Ok(Value { cipher: server.automorphisms(&a.cipher, route)?, bound })
+        Ok(Value { cipher: server.automorphisms(&server.rotations, &a.cipher, route)?, bound })
     }
 
     fn transform(server: &Server, a: &Value, transform: &Transform<Self>) -> Result<Vec<Value>> {
         let limbs = a.cipher.limbs();
-        let switch = server.params.model().key_switch(limbs, &server.rotations);
-        let outputs = transform.apply(server, &a.cipher, 0, limbs)?.into_iter().map(|output| {
-            let bound = a.bound.map(a.bound.gain.times(server.params.plain_modulus()), |noise| {
-                let rotated = (0..output.baby_switches).fold(*noise, |noise, _| noise.plus(&switch));
-                rotated.times(output.norm.max(1.0)).plus(&switch.times(1.0 + output.giant_switches as f64))
+        let switch = server.params.model().key_switch(limbs, &server.rotations.gadget);
+        let outputs =
+            transform.apply(server, &server.rotations, &a.cipher, 0, limbs)?.into_iter().map(|output| {
+                let bound = a.bound.map(a.bound.gain.times(server.params.plain_modulus()), |noise| {
+                    let rotated = (0..output.baby_switches).fold(*noise, |noise, _| noise.plus(&switch));
+                    rotated
+                        .times(output.norm.max(1.0))
+                        .plus(&switch.times(1.0 + output.giant_switches as f64))
+                });
+                Value { cipher: output.cipher, bound }
             });
-            Value { cipher: output.cipher, bound }
-        });
         Ok(outputs.collect())
     }
 

@@ -5,12 +5,16 @@ use num_complex::Complex64;
 use zeroize::Zeroize;
 
 use super::Params;
+use super::bootstrap::dft;
+use super::bootstrap::lineage::Summary;
+use super::bootstrap::settings::Settings;
 use super::params::GUARD_BITS;
 use super::precision::{Boost, power_of_two, size_of};
 use crate::fallible::{Words, zeros};
 use crate::format::{Facts, Family, malformed};
 use crate::rlwe::chain::{Chain, Layout, for_each};
 use crate::rlwe::embedding::{Embedding, Point, Points, widen};
+use crate::rlwe::encapsulation::BootstrapLayout;
 use crate::rlwe::keys::Notes;
 use crate::rlwe::operators::scalars;
 use crate::rlwe::plaintext::{Coefficients, Encoded, Encoding};
@@ -103,7 +107,7 @@ impl Params {
     }
 
     /// The slots of one decryption, unless it has wrapped round.
-    fn slots_of(&self, phase: &[u64]) -> Result<Points<Complex64>> {
+    pub(super) fn slots_of(&self, phase: &[u64]) -> Result<Points<Complex64>> {
         let limbs = phase.len() / self.chain.size;
         let (coefficients, scale) = (self.coefficients(phase)?, self.scales[limbs - 1]);
         let narrow = |point: Complex| Complex64::new(point.re.hi(), point.im.hi());
@@ -165,18 +169,38 @@ impl sealed::Encoder for Params {
     }
 
     fn settings(&self) -> Vec<u64> {
-        vec![self.scale_bits.into(), self.base as u64]
+        let bootstrap = self.bootstrap.iter().flat_map(Settings::words);
+        [self.scale_bits.into(), self.base as u64].into_iter().chain(bootstrap).collect()
     }
 
     fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self> {
-        let &[scale_bits @ ..64, base @ ..64] = settings else {
-            return malformed("CKKS has two settings, each under 64");
+        let &[scale_bits @ ..64, base @ ..64, ref bootstrap @ ..] = settings else {
+            return malformed("CKKS starts with two settings, each under 64");
         };
-        Self::new(layout, scale_bits as u32, base as usize)
+        Self::new(layout, scale_bits as u32, base as usize, Settings::read(bootstrap)?)
     }
 
     fn fewest_limbs(&self) -> usize {
         self.base
+    }
+
+    fn most_limbs(&self) -> usize {
+        self.base + self.depth()
+    }
+
+    fn bootstrap_layout(&self) -> Option<BootstrapLayout> {
+        let steps = dft::steps(self.slots(), self.bootstrap?.few_keys);
+        Some(BootstrapLayout { steps, low_limbs: self.unspared() })
+    }
+
+    fn with_memory_advice(&self, error: Error) -> Error {
+        let (Error::OutOfMemory(cause), Some(settings)) = (&error, self.bootstrap) else { return error };
+        let remedy = if settings.few_keys { "less `depth`" } else { "`few_keys(true)` or less `depth`" };
+        Error::OutOfMemory(format!(
+            "{cause}; the bootstrapping keys alone take {} MB, and a bootstrap about as much again: build the parameters with \
+             {remedy}, or use a device with more memory",
+            self.server_key_size(&[]).memory_bytes / 1_000_000
+        ))
     }
 
     fn last_level(&self) -> usize {
@@ -194,14 +218,19 @@ impl sealed::Encoder for Params {
             0 if needed == 1 => format!("the depth of {depth} is used up"),
             _ => format!("it takes {needed} levels, and the depth of {depth} is used up after {left}"),
         };
+        let other = if self.bootstrap.is_none() { ", or with `bootstrapping`" } else { "" };
         Err(Error::Invalid(format!(
-            "{cause}; build the parameters with more `depth`: at least {}",
+            "{cause}; build the parameters with more `depth`: at least {}{other}",
             depth + needed - left
         )))
     }
 
     fn whole(number: i32) -> Complex64 {
         f64::from(number).into()
+    }
+
+    fn conjugate(value: Complex64) -> Complex64 {
+        value.conj()
     }
 
     fn check_slot(value: Complex64) -> Result<()> {
@@ -222,7 +251,7 @@ impl sealed::Encoder for Params {
     }
 
     fn message(&self, values: &[Complex64]) -> Result<Vec<u64>> {
-        let limbs = self.chain.limbs;
+        let limbs = self.most_limbs();
         let mut coefficients =
             self.encode(values, self.slots(), Encoding { is_factor: true, limbs, boost: 0 })?.coefficients;
         let mut words = zeros(limbs * self.chain.size)?;
@@ -270,17 +299,26 @@ impl sealed::Encoder for Params {
     }
 
     fn decode(&self, phases: &[Words], ciphertext: &Ciphertext<Self>) -> Result<Vec<Complex64>> {
-        let mut slots = match phases {
-            [coarse, fine] => self.corrected(coarse, fine, Boost::read(&ciphertext.notes)?.bits)?,
-            _ => self.slots_of(&phases[0])?,
+        let (boost, summary) = self.read_notes(&ciphertext.notes)?;
+        if summary.bootstraps > 0 {
+            self.check_witness(&phases[phases.len() - 1], summary.bootstraps)?;
+        }
+        let mut slots = match boost.bits {
+            0 => self.slots_of(&phases[0])?,
+            bits => self.corrected(&phases[0], &phases[1], bits)?,
         };
         Ok(std::mem::take(&mut slots.0))
     }
 
+    fn fresh_notes(&self, is_real: bool) -> Vec<u64> {
+        self.notes(Boost::default(), Summary { is_real, bootstraps: 0 }).more
+    }
+
     fn check_notes(&self, notes: &Notes, _: usize, _: bool, facts: &mut Facts) -> Result<usize> {
-        let bits = Boost::read(notes)?.bits;
+        let (Boost { bits, .. }, Summary { bootstraps, .. }) = self.read_notes(notes)?;
         facts.extend((bits > 0).then(|| ("fine scale", format!("{bits} bits larger"))));
-        Ok(1 + usize::from(bits > 0))
+        facts.extend((bootstraps > 0).then(|| ("bootstraps", bootstraps.to_string())));
+        Ok(1 + usize::from(bits > 0) + usize::from(bootstraps > 0))
     }
 }
 
@@ -296,6 +334,8 @@ impl sealed::Number<Params> for f64 {
 }
 
 impl sealed::Number<Params> for Complex64 {
+    const IS_REAL: bool = false;
+
     fn into_slot(self) -> Complex64 {
         self
     }

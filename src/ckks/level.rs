@@ -55,7 +55,7 @@ impl Leveled {
             return Ok(self.clone());
         }
         self.0.settled.get(&server.ring, (), true, || {
-            Ok(Self::of(server.relinearise(&self.0.cipher, None, self.limbs())?))
+            Ok(Self::of(server.relinearise(&self.0.cipher, None, self.limbs())))
         })
     }
 

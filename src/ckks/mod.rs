@@ -15,7 +15,7 @@
 //!
 //! Every product takes one level of the depth, except one with a whole scalar. Results must stay under 2 to the power of
 //! [`Builder::magnitude_bits`]. An [`Fhe`] is one row of slots. An [`Array`] has any shape and size, and a
-//! [dry run](Builder::dry_run) chooses its parameters and keys.
+//! [dry run](Builder::dry_run) chooses its parameters and keys. With [`Builder::bootstrapping`], the depth has no end.
 //!
 //! **Never share a raw decryption** with anyone who has its ciphertext: its noise gives the key away (Li and Micciancio, "On
 //! the security of homomorphic encryption on approximate numbers"). Use [`ClientKey::decrypt_with_flooding`].
@@ -23,6 +23,8 @@
 mod approximation;
 mod arithmetic;
 mod array;
+mod bootstrap;
+pub(crate) mod builder;
 mod encoding;
 mod level;
 mod params;
@@ -30,12 +32,13 @@ mod precision;
 
 pub use approximation::{Accuracy, Approximation, Function};
 pub use array::{Array, ArrayOperand, DryRun, EncryptedArray, MatrixOperand, Tensor};
+pub use builder::Builder;
 pub use num_complex::Complex64;
-pub use params::{Builder, Params};
+pub use params::Params;
 
 use crate::rlwe::Number;
-pub use crate::rlwe::Rotation;
 use crate::rlwe::embedding::Points;
+pub use crate::rlwe::{KeySize, Rotation};
 use crate::{Error, Result, rlwe};
 
 /// The secret key.

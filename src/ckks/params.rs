@@ -1,11 +1,14 @@
-//! CKKS's parameters, and their choice.
+//! CKKS's parameters.
 
 use std::sync::Arc;
 
-use lockstep_reference::rns::{MAX_SIZE, ring_primes};
-
-use crate::rlwe::chain::{Chain, Layout, PRIME_BITS, secure_bits, sizes, special_bits};
+use super::Builder;
+use super::bootstrap::settings::{EVAL_MOD_SCALE, SPECIAL_BITS, Settings, UPPER_LIMBS};
+use crate::rlwe::chain::{Chain, Layout, PRIME_BITS};
+use crate::rlwe::key_layout::KeyLayout;
 use crate::rlwe::matrix::{rotations_for_matrix, rotations_for_sums};
+use crate::rlwe::sealed::Encoder;
+use crate::rlwe::{KeySize, Rotation};
 use crate::{Error, Result};
 
 /// A ring, its primes, and a scale. They give 128-bit security, unless they come from an `insecure`
@@ -19,32 +22,30 @@ pub struct Params {
     pub(super) scale_bits: u32,
     /// The primes that no rescaling takes. If there are several, they hold [`GUARD_BITS`] too.
     pub(super) base: usize,
+    pub(super) bootstrap: Option<Settings>,
 }
 
 /// The top bits of a modulus that values must leave empty. A coefficient that has wrapped round is seen, unless it lands
 /// under them again.
 pub(super) const GUARD_BITS: u32 = 20;
-/// The builder's first prime is this share of a power of two: 1 less the golden ratio to the power −7. Round numbers that wrap
-/// round a modulus near a power of two would land under the guard bits.
-const FIRST_PRIME_SHARE: f64 = 0.965_558_146_251_367;
 /// How far the size of a level's prime may be from the scale's. Further off, changing levels would cost precision.
 const STRAY_BITS: u32 = 3;
 
 impl std::fmt::Debug for Params {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut fields = f.debug_struct("Params");
-        fields
-            .field("ring", &self.chain)
-            .field("scale_bits", &self.scale_bits)
-            .field("depth", &self.depth())
-            .finish()
+        fields.field("ring", &self.chain).field("scale_bits", &self.scale_bits).field("depth", &self.depth());
+        if let Some(settings) = &self.bootstrap {
+            fields.field("bootstrapping", settings);
+        }
+        fields.finish()
     }
 }
 
 impl Params {
     /// Chooses parameters from what they must do.
     pub fn builder() -> Builder {
-        Builder { depth: 1, scale_bits: 40, magnitude_bits: 20, slots: 0 }
+        Builder::new()
     }
 
     /// Takes the ring's size, and the bits in each prime of the ciphertext modulus Q and of the key-switching modulus P. The
@@ -54,17 +55,23 @@ impl Params {
     /// A value with no level left must stay under a quarter of the first prime over the scale. Past that it can decrypt
     /// wrongly with no error, above all if it is a sum of slots. The [`builder`](Self::builder) guards against that.
     pub fn from_bits(size: usize, q_bits: &[u32], p_bits: &[u32], scale_bits: u32) -> Result<Self> {
-        Self::new(&Layout::new(size, q_bits, p_bits, true), scale_bits, 1)
+        Self::new(&Layout::new(size, q_bits, p_bits, true), scale_bits, 1, None)
     }
 
     /// [`from_bits`](Self::from_bits), however little security the sizes give.
     pub fn insecure_from_bits(size: usize, q_bits: &[u32], p_bits: &[u32], scale_bits: u32) -> Result<Self> {
-        Self::new(&Layout::new(size, q_bits, p_bits, false), scale_bits, 1)
+        Self::new(&Layout::new(size, q_bits, p_bits, false), scale_bits, 1, None)
     }
 
-    pub(super) fn new(layout: &Layout<'_>, scale_bits: u32, base: usize) -> Result<Self> {
+    pub(super) fn new(
+        layout: &Layout<'_>,
+        scale_bits: u32,
+        base: usize,
+        bootstrap: Option<Settings>,
+    ) -> Result<Self> {
         let chain = Chain::new(layout, 0, None)?;
-        let (first, later) = layout.q_bits.split_at_checked(base).unwrap_or_default();
+        let top = chain.limbs.saturating_sub(bootstrap.map_or(0, |_| UPPER_LIMBS));
+        let (first, later) = layout.q_bits[..top].split_at_checked(base).unwrap_or_default();
         if !(20..=first.iter().sum::<u32>().min(PRIME_BITS).saturating_sub(3)).contains(&scale_bits) {
             return Err(Error::Invalid(format!(
                 "the scale has {scale_bits} bits; use at least 20, and 3 fewer than the first prime has"
@@ -75,11 +82,20 @@ impl Params {
                 "a prime of {bits} bits cannot rescale a scale of {scale_bits}; after the first, use primes of {scale_bits} bits"
             )));
         }
-        let mut scales = vec![(1u64 << scale_bits) as f64; base];
-        for q in &chain.primes(chain.limbs)[base..] {
-            scales.push((scales[scales.len() - 1] * *q as f64).sqrt());
+        if let Some(settings) = &bootstrap {
+            settings.check(scale_bits, later.len())?;
+            if layout.q_bits != settings.q_bits(layout.size, scale_bits, later.len())
+                || first != settings.base_bits(layout.size, scale_bits)
+                || !layout.p_bits.iter().all(|bits| SPECIAL_BITS.contains(bits))
+            {
+                return Err(Error::Invalid("the primes do not have the sizes that a bootstrap needs".into()));
+            }
         }
-        Ok(Self { chain, scales: scales.into(), scale_bits, base })
+        let mut scales = vec![(1u64 << scale_bits) as f64; base];
+        for (limb, m) in chain.moduli[..chain.limbs].iter().enumerate().skip(base) {
+            scales.push(if limb == top { EVAL_MOD_SCALE } else { (scales[limb - 1] * m.q as f64).sqrt() });
+        }
+        Ok(Self { chain, scales: scales.into(), scale_bits, base, bootstrap })
     }
 
     /// How many values a ciphertext holds.
@@ -92,14 +108,29 @@ impl Params {
         self.scale_bits
     }
 
-    /// The longest chain of products.
+    /// The longest chain of products, or with bootstrapping the longest between two bootstraps.
     pub fn depth(&self) -> usize {
-        self.chain.limbs - self.base
+        self.chain.limbs - self.base - self.bootstrap.map_or(0, |_| UPPER_LIMBS)
+    }
+
+    pub(super) fn depth_between_bootstraps(&self) -> Option<usize> {
+        self.bootstrap.map(|_| self.depth())
+    }
+
+    /// The bound that values must be within when they are refreshed, if these parameters can bootstrap.
+    pub fn bootstrapping(&self) -> Option<f64> {
+        self.bootstrap.map(|settings| settings.bound)
+    }
+
+    /// The size of the key that [`server_key_for`](super::ClientKey::server_key_for) makes for these rotations, with any
+    /// bootstrapping keys. With none, it is that of [`server_key`](super::ClientKey::server_key).
+    pub fn server_key_size(&self, rotations: &[Rotation]) -> KeySize {
+        KeyLayout::cut(self, rotations).size(&self.chain)
     }
 
     /// Whether these give 128-bit security. Ask before making keys from the parameters of someone else's key.
     pub fn is_secure(&self) -> bool {
-        self.chain.is_secure()
+        self.has_security()
     }
 
     /// The primes of Q.
@@ -115,92 +146,5 @@ impl Params {
     /// The steps that [`matrix_product`](super::Fhe::matrix_product) rotates by, for a matrix of this shape.
     pub fn rotations_for_matrix(&self, rows: usize, columns: usize) -> Vec<isize> {
         rotations_for_matrix(&self.chain, rows, columns)
-    }
-}
-
-/// Chooses the smallest secure [`Params`] that do what is asked.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Builder {
-    pub(super) depth: usize,
-    pub(super) scale_bits: u32,
-    pub(super) magnitude_bits: u32,
-    pub(super) slots: usize,
-}
-
-impl Builder {
-    /// The longest chain of products. The default is 1.
-    pub fn depth(self, depth: usize) -> Self {
-        Self { depth, ..self }
-    }
-
-    /// The precision, from 20 to 57 bits, of which noise takes about the last 15 to 20. The default is 40.
-    pub fn scale_bits(self, scale_bits: u32) -> Self {
-        Self { scale_bits, ..self }
-    }
-
-    /// Results may be as large as 2 to this power, up to 200. The default is 20. One that is larger still is refused when it
-    /// is decrypted, but for a chance of about one in a million. Whatever is multiplied by a very small constant should be
-    /// within this too.
-    pub fn magnitude_bits(self, magnitude_bits: u32) -> Self {
-        Self { magnitude_bits, ..self }
-    }
-
-    /// The fewest slots.
-    pub fn slots(self, slots: usize) -> Self {
-        Self { slots, ..self }
-    }
-
-    /// The parameters, or why no ring holds them.
-    pub fn build(self) -> Result<Params> {
-        let Self { depth, scale_bits, magnitude_bits, slots } = self;
-        if !(20..=PRIME_BITS - 3).contains(&scale_bits) || magnitude_bits > 200 {
-            return Err(Error::Invalid(format!(
-                "the scale has {scale_bits} bits and the magnitude {magnitude_bits}; use 20 to {}, and up to 200",
-                PRIME_BITS - 3
-            )));
-        }
-        let Some((size, q_bits, p_bits)) = self.choose() else {
-            let works = |depth: &usize| Self { depth: *depth, slots: 0, ..self }.choose().is_some();
-            return Err(Error::Invalid(format!(
-                "no ring holds a depth of {depth} and {slots} slots at {scale_bits} bits; the most are a depth of {} and {} slots",
-                (0..60).rev().find(works).unwrap_or(0),
-                MAX_SIZE / 2
-            )));
-        };
-        if !self.has_primes(size) {
-            let works = |&scale_bits: &u32| {
-                let other = Self { scale_bits, ..self };
-                other.choose().is_some_and(|(size, ..)| other.has_primes(size))
-            };
-            return Err(Error::Invalid(format!(
-                "a ring of size {size} has too few primes near 2^{scale_bits} for a depth of {depth}; use {}",
-                (scale_bits..PRIME_BITS - 2)
-                    .find(works)
-                    .map_or("less depth".into(), |bits| format!("`scale_bits({bits})`"))
-            )));
-        }
-        let top = (1u64 << q_bits[0]) as f64;
-        let first = ring_primes(size, 0..(top * FIRST_PRIME_SHARE) as u64).next_back();
-        let layout = Layout { primes: first.as_slice(), ..Layout::new(size, &q_bits, &p_bits, true) };
-        Params::new(&layout, scale_bits, q_bits.len() - depth)
-    }
-
-    /// The smallest ring that is secure, with the sizes of the primes of Q and P.
-    fn choose(&self) -> Option<(usize, Vec<u32>, Vec<u32>)> {
-        let base_bits = self.scale_bits + self.magnitude_bits + GUARD_BITS + 2;
-        let base = base_bits.div_ceil(PRIME_BITS).max(2) as usize;
-        let mut q_bits = vec![base_bits.div_ceil(base as u32).max(30); base];
-        q_bits.resize(base.checked_add(self.depth).filter(|&limbs| limbs <= 60)?, self.scale_bits);
-        sizes().filter(|size| size / 2 >= self.slots).find_map(|size| {
-            let p_bits = special_bits(&q_bits, secure_bits(size).saturating_sub(q_bits.iter().sum()));
-            (!p_bits.is_empty()).then(|| (size, q_bits.clone(), p_bits))
-        })
-    }
-
-    /// Whether a ring has a prime of the scale's size for each level. The first primes of Q may take two more.
-    fn has_primes(&self, size: usize) -> bool {
-        let needed = self.depth + if self.scale_bits < 30 { 0 } else { 2 };
-        ring_primes(size, 1 << (self.scale_bits - 1)..1 << self.scale_bits).take(needed).count() == needed
     }
 }

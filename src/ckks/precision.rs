@@ -4,7 +4,6 @@ use num_complex::Complex64;
 
 use super::Params;
 use crate::format::malformed;
-use crate::rlwe::keys::Notes;
 use crate::rlwe::polynomial::Terms;
 use crate::{Error, Result};
 
@@ -59,13 +58,13 @@ impl Boost {
         Self { bits: self.bits + other.bits, ..self.plus(other) }
     }
 
-    pub fn notes(self) -> Notes {
-        let more = if self.bits == 0 { Vec::new() } else { vec![self.bits.into(), self.is_needed.into()] };
-        Notes { gain: Vec::new(), more }
+    /// As a ciphertext's notes have it.
+    pub fn words(self) -> Vec<u64> {
+        if self.bits == 0 { Vec::new() } else { vec![self.bits.into(), self.is_needed.into()] }
     }
 
-    pub fn read(notes: &Notes) -> Result<Self> {
-        match notes.more[..] {
+    pub fn read(words: &[u64]) -> Result<Self> {
+        match *words {
             [] => Ok(Self::default()),
             [bits, is_needed @ (0 | 1)] if (1..=MAX_BOOST.into()).contains(&bits) => {
                 Ok(Self { bits: bits as u32, is_needed: is_needed == 1 })
@@ -84,7 +83,11 @@ impl Params {
     /// The largest value that the parameters allow.
     fn largest(&self) -> f64 {
         let room = self.room(self.base);
-        if self.base > 1 { room / 4.0 } else { room.min(USUAL_MAGNITUDE) }
+        match self.bootstrap {
+            Some(settings) => power_of_two(settings.magnitude_bits),
+            None if self.base > 1 => room / 4.0,
+            None => room.min(USUAL_MAGNITUDE),
+        }
     }
 
     /// A factor is small if it has fewer significant bits than this: 16 at the usual scale.

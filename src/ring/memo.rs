@@ -18,6 +18,11 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
+    /// All that has been made, in no order.
+    pub fn known(&self) -> Vec<V> {
+        self.0.lock().1.values().cloned().collect()
+    }
+
     /// What `make` gives, or has given for this key before. If `is_alone`, whatever other keys had is forgotten.
     pub fn get(
         &self,

@@ -16,6 +16,11 @@ impl Cipher {
         self.basis().len()
     }
 
+    /// The same ciphertext modulo some of its primes.
+    pub fn modulo(&self, basis: &Basis) -> Self {
+        Self(self.0.iter().map(|part| part.modulo(basis)).collect())
+    }
+
     /// The sum of multiples of some ciphertexts, modulo `basis`. One that lacks a prime must have a multiple of that prime as
     /// its factor.
     pub fn combination(ring: &DeviceRing, basis: &Basis, terms: &[(&Self, Scalar)]) -> Self {

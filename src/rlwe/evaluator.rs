@@ -21,7 +21,8 @@ pub struct Evaluator<S> {
 impl<S: Scheme> Evaluator<S> {
     /// Puts the key on the device.
     pub fn new(key: &ServerKey<S>, device: &Device) -> Result<Self> {
-        Ok(Self { server: Arc::new(Server::new(key, device)?) })
+        let server = Server::new(key, device).map_err(|error| key.params.with_memory_advice(error))?;
+        Ok(Self { server: Arc::new(server) })
     }
 
     /// Puts a ciphertext on the device. One of other keys or parameters is an error.
@@ -41,8 +42,9 @@ impl<S: Scheme> Evaluator<S> {
             Ok((ciphers.into_iter().flat_map(|cipher| cipher.0).collect(), notes))
         };
         let results = listed(values).into_iter().map(settle).collect::<Result<Vec<(Vec<Poly>, _)>>>();
-        let results = results.map_err(|error| error.within(name))?;
-        self.server.ring.finish(results.iter().flat_map(|result| &result.0))?;
+        let advise = |error| self.server.params.with_memory_advice(error);
+        let results = results.map_err(|error| advise(error.within(name)))?;
+        self.server.ring.finish(results.iter().flat_map(|result| &result.0)).map_err(advise)?;
         Ok(results)
     }
 

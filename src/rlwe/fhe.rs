@@ -48,7 +48,7 @@ impl<S: Scheme> Fhe<S> {
         value.downcast_ref().ok_or_else(|| Error::Internal("a value is of another scheme".into()))
     }
 
-    pub(super) fn value_on(&self, server: &Server<S>) -> Result<&S::Value> {
+    pub(crate) fn value_on(&self, server: &Server<S>) -> Result<&S::Value> {
         let value = self.value()?;
         if std::ptr::eq(&*self.server, server) {
             Ok(value)
@@ -162,7 +162,7 @@ impl<S: Scheme> Fhe<S> {
         let coefficients: Vec<_> = coefficients.iter().map(|coefficient| coefficient.into_slot()).collect();
         self.composite("polynomial", || {
             let series = Series::new(self, Terms::Powers, &coefficients);
-            self.server.params.check_depth(S::limbs(self.value()?), series.depth())?;
+            S::with_depth(&self.server, self.value()?, series.depth())?;
             Ok(series.evaluate())
         })
     }
@@ -199,5 +199,13 @@ impl<S: Scheme> Arithmetic for Fhe<S> {
 
     fn is_free(&self, coefficient: S::Slot) -> bool {
         self.server.params.integer(coefficient).is_some()
+    }
+
+    fn ready_for(&self, depth: usize) -> Self {
+        let most = self.server.params.most_limbs() - self.server.params.fewest_limbs();
+        if self.server.bootstrap.is_none() || depth > most {
+            return self.clone();
+        }
+        self.apply("bootstrap", |server, a| S::with_depth(server, a, depth))
     }
 }

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 pub struct Ciphertext<S> {
     pub(crate) params: S,
     pub(super) key: KeyId,
-    /// One pair, or two if CKKS also has the values at a finer scale.
+    /// One pair. CKKS may add the values at a finer scale, and the witness of their bootstraps.
     pub(crate) pairs: Arc<Pairs>,
     pub(crate) notes: Notes,
 }
@@ -33,10 +33,10 @@ pub struct Notes {
 }
 
 impl<S: Scheme> Ciphertext<S> {
-    pub(super) fn fresh(params: &S, key: KeyId, pairs: Pairs) -> Self {
+    pub(super) fn fresh<T: Number<S>>(params: &S, key: KeyId, pairs: Pairs) -> Self {
         // A public key's BFV ciphertext has a gain of zero, which no result has, and which readers take for 1.
         let gain = params.exact_modulus().filter(|_| !pairs.seeds.is_empty()).map(|_| 1);
-        let notes = Notes { gain: gain.into_iter().collect(), more: Vec::new() };
+        let notes = Notes { gain: gain.into_iter().collect(), more: params.fresh_notes(T::IS_REAL) };
         Self { params: params.clone(), key, pairs: Arc::new(pairs), notes }
     }
 
@@ -155,9 +155,9 @@ impl<S: Scheme> ClientKey<S> {
         let (chain, secrets, message) =
             (self.params.chain(), self.secrets()?, message(&self.params, values)?);
         let seed = [self.freshness.next(&secrets.seed)?];
-        let pairs =
-            Pairs::encrypt(chain, &Basis::first(chain.limbs), &secrets.secret, &seed, &message, |_| {})?;
-        Ok(Ciphertext::fresh(&self.params, secrets.id, pairs))
+        let basis = Basis::first(self.params.most_limbs());
+        let pairs = Pairs::encrypt(chain, &basis, &secrets.secret, &seed, &message, |_| {})?;
+        Ok(Ciphertext::fresh::<T>(&self.params, secrets.id, pairs))
     }
 
     /// For each pair, the coefficients of the body plus the mask times the secret.

@@ -118,7 +118,7 @@ impl<S: Scheme> Evaluator<S> {
     pub fn prepare<T: Number<S>>(&self, values: &[T]) -> Result<Prepared<S>> {
         let server = &self.server;
         let clear = Arc::new(Clear::new(slots(&server.params, values)?, server.row_length()));
-        let top = Encoding { is_factor: true, limbs: server.params.chain().limbs, boost: 0 };
+        let top = Encoding { is_factor: true, limbs: server.params.most_limbs(), boost: 0 };
         server.ring.finish([&clear.plaintext(server, top)?.0])?;
         Ok(Prepared { owner: Arc::downgrade(server), clear })
     }
@@ -184,7 +184,7 @@ impl<S: Scheme> Fhe<S> {
         let product = self.apply("matrix_product", |server, x| {
             let length = server.row_length();
             let columns = columns(matrix, length)?;
-            server.params.check_depth(S::limbs(x), 1)?;
+            let x = &S::with_depth(server, x, 1)?;
             let period = self.used.max(matrix.len()).max(columns).next_power_of_two();
             let is_this =
                 |encodings: &Arc<Encodings<S>>| encodings.rows == (matrix.as_ptr().addr(), matrix.len());

@@ -23,10 +23,13 @@
 pub(crate) mod chain;
 pub(crate) mod cipher;
 pub(crate) mod embedding;
+pub(crate) mod encapsulation;
 mod evaluator;
 mod fhe;
 pub(crate) mod files;
 pub(crate) mod gadget;
+pub(crate) mod galois;
+pub(crate) mod key_layout;
 pub(crate) mod keys;
 pub(crate) mod matrix;
 pub(crate) mod operators;
@@ -40,10 +43,12 @@ pub(crate) mod routes;
 pub(crate) mod sealed;
 pub(crate) mod server;
 pub(crate) mod server_key;
+mod switching;
 pub(crate) mod transform;
 
 pub use evaluator::Evaluator;
 pub use fhe::Fhe;
+pub use key_layout::KeySize;
 pub use keys::{Ciphertext, ClientKey};
 pub use matrix::{Prepared, PreparedMatrix};
 pub use operators::Operand;

@@ -149,6 +149,8 @@ pub struct Clear<S: Scheme> {
     pub period: usize,
     /// For CKKS, the smallest size of a value that is not zero, and the largest.
     pub sizes: OnceLock<[f64; 2]>,
+    /// For CKKS, whether every value is real.
+    pub is_real: OnceLock<bool>,
     encodings: Memo<Encoding, (Poly, f64)>,
 }
 
@@ -163,7 +165,7 @@ impl<S: Scheme> Clear<S> {
             period /= 2;
             values.truncate(period);
         }
-        Self { values, period, sizes: OnceLock::new(), encodings: Memo::default() }
+        Self { values, period, sizes: OnceLock::new(), is_real: OnceLock::new(), encodings: Memo::default() }
     }
 
     /// One value in every slot.

@@ -32,6 +32,10 @@ pub trait Arithmetic: Clone {
     fn shifted(&self, coefficient: Self::Coefficient) -> Self;
     /// Whether a product with this coefficient takes no level.
     fn is_free(&self, coefficient: Self::Coefficient) -> bool;
+    /// The same value, refreshed if a bootstrap can give it room for this many products, and it lacks that.
+    fn ready_for(&self, _depth: usize) -> Self {
+        self.clone()
+    }
 }
 
 /// A series, cut into the pieces that are evaluated.
@@ -116,6 +120,7 @@ impl<A: Arithmetic> Series<A> {
     pub fn evaluate(mut self) -> A {
         let babies = 1 << (term_depth(self.coefficients.len()) / 2).max(1);
         let piece = self.cut(&self.coefficients, babies, self.depth());
+        self.known.insert(1, self.known[&1].ready_for(self.depth()));
         match self.value(&piece) {
             Ok(value) => value,
             Err(constant) => self.known[&1].multiple(0).shifted(constant),

@@ -26,8 +26,8 @@ impl<S: Scheme> ClientKey<S> {
     pub fn public_key(&self) -> Result<PublicKey<S>> {
         let (chain, secrets) = (self.params.chain(), self.secrets()?);
         let seed = [secrets.seed.derive("public key", &[])];
-        let zero =
-            Pairs::encrypt(chain, &Basis::first(chain.limbs + 1), &secrets.secret, &seed, &[], |_| {})?;
+        let basis = Basis::first(self.params.most_limbs() + 1);
+        let zero = Pairs::encrypt(chain, &basis, &secrets.secret, &seed, &[], |_| {})?;
         Ok(PublicKey { params: self.params.clone(), id: secrets.id, zero: Arc::new(zero) })
     }
 }
@@ -41,10 +41,11 @@ impl<S: Scheme> PublicKey<S> {
     /// Encrypts values into the first slots, and zeros into the rest.
     pub fn encrypt<T: Number<S>>(&self, values: &[T]) -> Result<Ciphertext<S>> {
         let (chain, mut message) = (self.params.chain(), message(&self.params, values)?);
-        let (size, kept, last) = (chain.size, message.len(), &chain.moduli[chain.limbs]);
+        let limbs = self.params.most_limbs();
+        let (size, kept, last) = (chain.size, message.len(), &chain.moduli[limbs]);
         let mut stream = Seed::from_os().ok_or(Error::NoRandomness)?.stream(0);
         let (mut blind, mut wide) = (Words::zeros(kept + size)?, Words::zeros(kept + size)?);
-        let mut pairs = Pairs::zeros(chain, &Basis::first(chain.limbs), 1)?;
+        let mut pairs = Pairs::zeros(chain, &Basis::first(limbs), 1)?;
         small(chain, || stream.ternary(), &[], &mut blind);
         chain.for_limbs(&mut message, |_, m, limb| {
             limb.iter_mut().for_each(|word| *word = m.mul(*word, last.q))
@@ -59,7 +60,7 @@ impl<S: Scheme> PublicKey<S> {
                     .for_each(|(word, j)| *word = m.add(*word, m.mul(blind[j], zero[j])));
             });
             let (wide, remainder) = wide.split_at_mut(kept);
-            chain.ntt(chain.limbs).run(true, remainder);
+            chain.ntt(limbs).run(true, remainder);
             let mut remainder = remainder.iter().map(|&word| last.centred(word));
             small(chain, || remainder.next().unwrap_or(0), &[], part);
             chain.for_limbs(part, |i, m, limb| {
@@ -69,7 +70,7 @@ impl<S: Scheme> PublicKey<S> {
                     .for_each(|(word, &wide)| *word = m.scale(m.sub(wide, *word), inverse));
             });
         }
-        Ok(Ciphertext::fresh(&self.params, self.id, pairs))
+        Ok(Ciphertext::fresh::<T>(&self.params, self.id, pairs))
     }
 }
 

@@ -5,14 +5,15 @@ use std::ops::{Add, Sub};
 use super::Ciphertext;
 use super::chain::{Chain, Layout};
 use super::cipher::Cipher;
+use super::encapsulation::{self, BootstrapLayout};
 use super::keys::Notes;
 use super::plaintext::{Clear, Encoded, Encoding};
 use super::polynomial::Terms;
 use super::server::Server;
 use super::transform::Transform;
-use crate::Result;
 use crate::fallible::Words;
 use crate::format::{Facts, Family};
+use crate::{Error, Result};
 
 /// The clear side of a sum or a product.
 pub enum ClearOperand<'a, S: Scheme> {
@@ -37,6 +38,23 @@ pub trait Encoder: Clone + std::fmt::Debug + Send + Sync + 'static {
     fn with_settings(layout: &Layout<'_>, settings: &[u64]) -> Result<Self>;
     /// The fewest limbs that a ciphertext can have.
     fn fewest_limbs(&self) -> usize;
+    /// The limbs of a fresh ciphertext. Q has any others for bootstraps alone.
+    fn most_limbs(&self) -> usize {
+        self.chain().limbs
+    }
+    /// The keys that a bootstrap needs, if these parameters can bootstrap.
+    fn bootstrap_layout(&self) -> Option<BootstrapLayout> {
+        None
+    }
+    /// Whether every key of these parameters gives 128-bit security.
+    fn has_security(&self) -> bool {
+        self.chain().is_secure()
+            && (self.bootstrap_layout().is_none() || encapsulation::is_secure(self.chain()))
+    }
+    /// Adds what would help to an error that says that memory has run out.
+    fn with_memory_advice(&self, error: Error) -> Error {
+        error
+    }
     /// The limbs that `compress` keeps.
     fn last_level(&self) -> usize;
     /// The modulus of the slots, if they are exact.
@@ -46,6 +64,10 @@ pub trait Encoder: Clone + std::fmt::Debug + Send + Sync + 'static {
 
     /// A whole number as a slot.
     fn whole(number: i32) -> Self::Slot;
+    /// A slot's complex conjugate.
+    fn conjugate(value: Self::Slot) -> Self::Slot {
+        value
+    }
     /// Refuses a value that no parameters could encode.
     fn check_slot(value: Self::Slot) -> Result<()>;
     /// Whether a product with this value leaves a slot that is known to be zero as near to zero as it was, or nearly so.
@@ -58,6 +80,10 @@ pub trait Encoder: Clone + std::fmt::Debug + Send + Sync + 'static {
     fn encode(&self, values: &[Self::Slot], period: usize, encoding: Encoding) -> Result<Encoded>;
     /// The slots of a ciphertext, from the coefficients of each of its pairs' decryptions.
     fn decode(&self, phases: &[Words], ciphertext: &Ciphertext<Self>) -> Result<Vec<Self::Slot>>;
+    /// The [further notes](Notes::more) of a fresh ciphertext, whose numbers may be of a real type.
+    fn fresh_notes(&self, _is_real: bool) -> Vec<u64> {
+        Vec::new()
+    }
     /// Checks the notes in a ciphertext's file, adds what they say to `facts`, and gives its number of pairs.
     fn check_notes(&self, notes: &Notes, limbs: usize, seeded: bool, facts: &mut Facts) -> Result<usize>;
 }
@@ -81,6 +107,11 @@ pub trait Scheme: Encoder {
         _operand: Option<&Self::Value>,
     ) -> Self::Value {
         result
+    }
+
+    /// The same slots with room for a chain of this many products, which may take a bootstrap.
+    fn with_depth(server: &Server<Self>, a: &Self::Value, depth: usize) -> Result<Self::Value> {
+        server.params.check_depth(Self::limbs(a), depth).map(|()| a.clone())
     }
 
     fn add(server: &Server<Self>, a: &Self::Value, b: &Self::Value, subtract: bool) -> Result<Self::Value>;
@@ -109,6 +140,9 @@ pub trait Scheme: Encoder {
 }
 
 pub trait Number<S: Encoder>: Copy + Send + Sync + 'static {
+    /// Whether the type has no imaginary part.
+    const IS_REAL: bool = true;
+
     fn into_slot(self) -> S::Slot;
     fn from_slot(params: &S, slot: S::Slot) -> Result<Self>;
 }

@@ -1,7 +1,6 @@
 //! The keys that relinearise and rotate, by hybrid key switching (Han and Ki, "Better bootstrapping for approximate
 //! homomorphic encryption").
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,9 +8,10 @@ use bytemuck::cast_slice;
 use lockstep_reference::rns::galois_source;
 
 use super::chain::Chain;
-use super::gadget::Gadget;
+use super::encapsulation::sparse_secret;
+use super::key_layout::{KeyLayout, KeyShape, Switch};
 use super::keys::Secrets;
-use super::pair::Pairs;
+use super::pair::{Pairs, small};
 use super::{ClientKey, Scheme};
 use crate::Result;
 use crate::fallible::Words;
@@ -30,42 +30,6 @@ pub(super) struct Parts {
     pub layout: KeyLayout,
     /// In the layout's order, each with a pair for every digit.
     pub switches: Vec<Arc<Pairs>>,
-}
-
-/// Which switching keys a server key has, and their shapes.
-#[derive(Clone)]
-pub(super) struct KeyLayout {
-    /// The primes of Q in each key, by Galois element. Element 1 needs no key, and stands for the relinearisation's.
-    pub limbs: BTreeMap<u32, usize>,
-    /// The gadget of every key but the relinearisation's, which has the standard one.
-    pub rotations: Gadget,
-}
-
-/// The shape of one switching key.
-pub(super) struct KeyShape {
-    pub galois: u32,
-    pub limbs: usize,
-    pub gadget: Gadget,
-}
-
-impl KeyLayout {
-    /// Keys with every prime, which are all that the first version of the format has.
-    pub fn whole(chain: &Chain, elements: impl IntoIterator<Item = u32>) -> Self {
-        let limbs = elements.into_iter().chain([1]).map(|galois| (galois, chain.limbs)).collect();
-        Self { limbs, rotations: Gadget::standard(chain) }
-    }
-
-    pub fn is_whole(&self, chain: &Chain) -> bool {
-        self.rotations == Gadget::standard(chain) && self.limbs.values().all(|&limbs| limbs == chain.limbs)
-    }
-
-    pub fn shapes(&self, chain: &Chain) -> impl Iterator<Item = KeyShape> {
-        self.limbs.iter().map(move |(&galois, &limbs)| KeyShape {
-            galois,
-            limbs,
-            gadget: if galois == 1 { Gadget::standard(chain) } else { self.rotations.clone() },
-        })
-    }
 }
 
 /// A step to make a rotation key for, and the most depth that a value has left when it is rotated by that step.
@@ -109,40 +73,23 @@ impl<S: Scheme> fmt::Debug for ServerKey<S> {
 }
 
 impl<S: Scheme> ClientKey<S> {
-    /// Makes the key for arithmetic, without rotations.
+    /// Makes the key for arithmetic, without rotations. Like every server key, it can bootstrap if its parameters can.
     pub fn server_key(&self) -> ServerKey<S> {
-        self.server_key_with(KeyLayout::whole(self.params.chain(), []))
+        self.server_key_with(KeyLayout::whole(&self.params, []))
     }
 
     /// Makes the key for arithmetic, for rotations by these steps and their sums, and for conjugating or swapping rows.
-    /// Each step adds as much to the key as the arithmetic takes. If memory runs out, the key's first use says so.
+    /// Each step adds up to as much to the key as the arithmetic takes. If memory runs out, the key's first use says so.
     pub fn server_key_with_rotations(&self, steps: &[isize]) -> ServerKey<S> {
         let chain = self.params.chain();
         let elements = steps.iter().map(|&step| chain.galois(step)).chain([chain.conjugation()]);
-        self.server_key_with(KeyLayout::whole(chain, elements))
+        self.server_key_with(KeyLayout::whole(&self.params, elements))
     }
 
     /// [`server_key_with_rotations`](Self::server_key_with_rotations), with each key cut to the depth that uses it, and with
     /// the digits that cost least there. Conjugating or swapping rows works to the greatest of those depths.
     pub fn server_key_for(&self, rotations: &[Rotation]) -> ServerKey<S> {
-        self.server_key_with(self.layout_for(rotations))
-    }
-
-    pub(super) fn layout_for(&self, rotations: &[Rotation]) -> KeyLayout {
-        let chain = self.params.chain();
-        let mut limbs = BTreeMap::new();
-        for rotation in rotations.iter().filter(|rotation| chain.galois(rotation.step) != 1) {
-            let own = rotation.depth.saturating_add(self.params.fewest_limbs()).min(chain.limbs);
-            for galois in [chain.galois(rotation.step), chain.conjugation()] {
-                limbs.entry(galois).and_modify(|limbs| *limbs = own.max(*limbs)).or_insert(own);
-            }
-        }
-        let most = limbs.values().copied().max();
-        limbs.insert(1, chain.limbs);
-        KeyLayout {
-            limbs,
-            rotations: most.map_or(Gadget::standard(chain), |most| Gadget::cheapest(chain, most)),
-        }
+        self.server_key_with(KeyLayout::cut(&self.params, rotations))
     }
 
     fn server_key_with(&self, layout: KeyLayout) -> ServerKey<S> {
@@ -162,38 +109,62 @@ impl<S: Scheme> ClientKey<S> {
 /// covers all that decides a pair: its purpose, both secrets, the primes and the digits. The secrets are the key's own under
 /// the named maps, since the seed that it derives from is a hash of that key.
 fn digit_seed(chain: &Chain, secrets: &Secrets, shape: &KeyShape, digit: usize) -> Seed {
-    let (purpose, from, to) = match shape.galois {
-        1 => ("relinearisation key", "s^2".into(), "s".into()),
-        galois => ("Galois key", String::from("s"), format!("s(X^(1/{galois}))")),
+    let (purpose, from, to) = match shape.switch {
+        Switch::Relinearisation => ("relinearisation key", "s^2", "s".into()),
+        Switch::Galois(galois) => ("Galois key", "s", format!("s(X^(1/{galois}))")),
+        Switch::ToSparse => ("encapsulation key", "s", "sparse".into()),
+        Switch::FromSparse => ("encapsulation key", "sparse", "s".into()),
     };
     let list = |numbers: Vec<u64>| numbers.into_iter().map(u64::to_le).collect::<Vec<_>>();
-    let primes =
-        list(shape.gadget.basis(shape.limbs).iter().map(|&prime| chain.moduli[prime as usize].q).collect());
+    let primes = list(shape.basis().iter().map(|&prime| chain.moduli[prime as usize].q).collect());
     let digits =
         list([chain.size, shape.limbs, shape.gadget.digit_limbs, digit].map(|size| size as u64).into());
     secrets.seed.derive(purpose, &[from.as_bytes(), to.as_bytes(), cast_slice(&primes), cast_slice(&digits)])
 }
 
-/// A pair for each digit of Q, which holds P times the old secret in that digit's limbs, and zero in the others.
-///
-/// Relinearisation switches from s² to s. A rotation switches from s to the secret that its automorphism takes to s. So the
-/// automorphism comes last, and rotations of one value can share its digits.
-pub(super) fn switching_key(chain: &Chain, secrets: &Secrets, shape: &KeyShape) -> Result<Pairs> {
-    let &KeyShape { galois, limbs, ref gadget } = shape;
+/// The secret that a key switches between, other than the client's own, in NTT form in the primes of Q and P.
+fn other_secret(chain: &Chain, secrets: &Secrets, switch: Switch) -> Result<Words> {
     let (size, secret) = (chain.size, &secrets.secret[..]);
-    let places: Vec<_> = (0..size).map(|word| galois_source(word, galois, size)).collect();
-    let mut new = Words::zeros(secret.len())?;
-    chain.for_limbs(&mut new, |i, _, limb| {
-        secret[i * size..].iter().zip(&places).for_each(|(&word, &place)| limb[place] = word);
-    });
-    let seeds: Vec<_> =
-        (0..gadget.digits(limbs)).map(|digit| digit_seed(chain, secrets, shape, digit)).collect();
-    Pairs::encrypt(chain, &gadget.basis(limbs), &new, &seeds, &[], |limb| {
+    let mut other = Words::zeros(secret.len())?;
+    match switch {
+        Switch::Relinearisation => chain.for_limbs(&mut other, |i, m, limb| {
+            limb.iter_mut().zip(&secret[i * size..]).for_each(|(word, &s)| *word = m.mul(s, s));
+        }),
+        Switch::Galois(galois) => {
+            let places: Vec<_> = (0..size).map(|word| galois_source(word, galois, size)).collect();
+            chain.for_limbs(&mut other, |i, _, limb| {
+                secret[i * size..].iter().zip(&places).for_each(|(&word, &place)| limb[place] = word);
+            });
+        }
+        Switch::ToSparse | Switch::FromSparse => {
+            let sparse = sparse_secret(&secrets.seed, size);
+            let mut coefficients = sparse.iter().copied();
+            small(chain, || coefficients.next().unwrap_or(0), &[], &mut other);
+        }
+    }
+    Ok(other)
+}
+
+/// The old secret of a switch and the new one, given the client's and the [other](other_secret).
+fn old_and_new<'a>(switch: Switch, own: &'a [u64], other: &'a [u64]) -> [&'a [u64]; 2] {
+    match switch {
+        Switch::Relinearisation | Switch::FromSparse => [other, own],
+        Switch::Galois(_) | Switch::ToSparse => [own, other],
+    }
+}
+
+/// A pair for each digit of Q, which holds P times the old secret in that digit's limbs, and zero in the others.
+pub(super) fn switching_key(chain: &Chain, secrets: &Secrets, shape: &KeyShape) -> Result<Pairs> {
+    let &KeyShape { switch, limbs, ref gadget } = shape;
+    let other = other_secret(chain, secrets, switch)?;
+    let [old, new] = old_and_new(switch, &secrets.secret, &other);
+    let seeds: Vec<_> = (0..shape.digits()).map(|digit| digit_seed(chain, secrets, shape, digit)).collect();
+    Pairs::encrypt(chain, &shape.basis(), new, &seeds, &[], |limb| {
         if limb.limb < limbs && limb.limb / gadget.digit_limbs == limb.pair {
             let m = &chain.moduli[limb.prime];
             let p = m.factor(m.product(gadget.special.iter().map(|&prime| chain.moduli[prime as usize].q)));
-            for (word, &s) in limb.body.iter_mut().zip(&secret[limb.prime * size..]) {
-                *word = m.add(*word, m.scale(if galois == 1 { m.mul(s, s) } else { s }, p));
+            for (word, &s) in limb.body.iter_mut().zip(&old[limb.prime * chain.size..]) {
+                *word = m.add(*word, m.scale(s, p));
             }
         }
     })
@@ -207,25 +178,34 @@ pub struct Randomness {
     pub mask: [u8; 32],
     /// The coefficients of its noise.
     pub noise: Vec<i64>,
+    /// The primes of its whole modulus.
+    pub primes: Vec<u64>,
+    /// Whether its noise was recovered with the sparse secret of a bootstrap.
+    pub is_under_sparse_secret: bool,
 }
 
 /// Recovers the randomness of every pair of a server key, for tests. Modulo a prime of P, a pair holds only noise.
 pub fn key_randomness<S: Scheme>(client: &ClientKey<S>, key: &ServerKey<S>) -> Result<Vec<Randomness>> {
-    let (chain, secret, parts) = (client.params.chain(), &client.secrets()?.secret, key.made.clone()?);
+    let (chain, secrets, parts) = (client.params.chain(), client.secrets()?, key.made.clone()?);
     let (size, mut all) = (chain.size, Vec::new());
     for (shape, pairs) in parts.layout.shapes(chain).zip(&parts.switches) {
+        let other = other_secret(chain, secrets, shape.switch)?;
+        let [_, secret] = old_and_new(shape.switch, &secrets.secret, &other);
         let prime = shape.gadget.special[0] as usize;
         let m = &chain.moduli[prime];
         for (pair, &mask) in pairs.seeds.iter().enumerate() {
             let ([body, a], mut noise) = (pairs.parts(chain, pair), Words::zeros(size)?);
-            for (word, &s) in secret[prime * size..][..size].iter().enumerate() {
-                let place = galois_source(word, shape.galois, size);
-                noise[place] =
-                    m.add(body[shape.limbs * size + place], m.mul(a[shape.limbs * size + place], s));
+            for ((word, &s), j) in noise.iter_mut().zip(&secret[prime * size..]).zip(shape.limbs * size..) {
+                *word = m.add(body[j], m.mul(a[j], s));
             }
             chain.ntt(prime).run(true, &mut noise);
-            let noise = noise.iter().map(|&word| m.centred(word)).collect();
-            all.push(Randomness { digest: blake3::hash(cast_slice(body)).into(), mask, noise });
+            all.push(Randomness {
+                digest: blake3::hash(cast_slice(body)).into(),
+                mask,
+                noise: noise.iter().map(|&word| m.centred(word)).collect(),
+                primes: pairs.basis.iter().map(|&prime| chain.moduli[prime as usize].q).collect(),
+                is_under_sparse_secret: shape.switch == Switch::ToSparse,
+            });
         }
     }
     Ok(all)

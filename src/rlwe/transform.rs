@@ -8,11 +8,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::chain::map_each;
 use super::cipher::Cipher;
+use super::galois::{GaloisKeys, Order};
 use super::plaintext::{COMPACT, Encoded, Encoding, Plaintext};
 use super::plan::Plan;
 use super::routes::Tree;
 use super::sealed::Scheme;
-use super::server::{Digits, Server};
+use super::server::Server;
+use super::switching::Digits;
 use crate::fallible::{push, zeros};
 use crate::ring::{Basis, Memo, Poly, Term};
 use crate::{Error, Result};
@@ -38,6 +40,8 @@ pub struct Transform<S: Scheme> {
     pub is_kept: bool,
     /// For CKKS, the smallest size of an entry, and the largest.
     pub sizes: OnceLock<[f64; 2]>,
+    /// For CKKS, whether every entry is real.
+    pub is_real: OnceLock<bool>,
     encodings: Memo<Encoding, Arc<Uploaded>>,
 }
 
@@ -76,6 +80,7 @@ impl<S: Scheme> Transform<S> {
             stride: 1,
             is_kept,
             sizes: OnceLock::new(),
+            is_real: OnceLock::new(),
             encodings: Memo::default(),
         }
     }
@@ -108,20 +113,21 @@ impl<S: Scheme> Transform<S> {
         self.period.max(self.input_period)
     }
 
-    /// Applies it to a ciphertext of two parts, and keeps `limbs` limbs of each result.
-    pub fn apply(
+    /// Applies it to a ciphertext of two parts, and keeps `limbs` limbs of each result. The keys must always be the same.
+    pub(crate) fn apply(
         &self,
         server: &Server<S>,
+        keys: &GaloisKeys,
         cipher: &Cipher,
         boost: u32,
         limbs: usize,
     ) -> Result<Vec<Transformed>> {
         let encoding = Encoding { is_factor: true, limbs: cipher.limbs(), boost };
-        let uploaded = self
-            .encodings
-            .get(&server.ring, encoding, !self.is_kept, || self.upload(server, encoding).map(Arc::new))?;
+        let uploaded = self.encodings.get(&server.ring, encoding, !self.is_kept, || {
+            self.upload(server, keys, encoding).map(Arc::new)
+        })?;
         let Uploaded { plan, basis, plaintexts, norms } = &*uploaded;
-        let steps = Steps { server, basis, limbs: cipher.limbs() };
+        let steps = Steps { server, keys, basis, limbs: cipher.limbs() };
         let babies = steps.baby_steps(cipher, &plan.babies)?;
         let output = |((giants, tree), &norm): ((&BTreeMap<_, Vec<_>>, &Tree), _)| {
             let sums =
@@ -137,9 +143,9 @@ impl<S: Scheme> Transform<S> {
         plaintexts.iter().zip(&plan.giants).zip(norms).map(output).collect()
     }
 
-    fn upload(&self, server: &Server<S>, encoding: Encoding) -> Result<Uploaded> {
+    fn upload(&self, server: &Server<S>, keys: &GaloisKeys, encoding: Encoding) -> Result<Uploaded> {
         let [babies, giants] =
-            [self.input_period, self.output_period()].map(|period| server.routes(period, encoding.limbs));
+            [self.input_period, self.output_period()].map(|period| keys.routes(period, encoding.limbs));
         let plan = Plan::cheapest(&self.numbers(), self.stride, &babies, &giants).ok_or_else(|| {
             Error::Invalid(format!(
                 "the rotation keys cannot make its steps; give {} the parameters' `rotations_for_matrix`, or a dry run's",
@@ -147,8 +153,7 @@ impl<S: Scheme> Transform<S> {
             ))
         })?;
         let rotates = plan.steps().next().is_some();
-        let basis =
-            if rotates { server.rotations.basis(encoding.limbs) } else { Basis::first(encoding.limbs) };
+        let basis = if rotates { keys.gadget.basis(encoding.limbs) } else { Basis::first(encoding.limbs) };
         let size = server.ring.size();
         let count: usize = self.outputs.iter().map(BTreeMap::len).sum();
         let expands = self.is_kept && 8 * count * basis.len() * size <= EXPANDED_BYTES;
@@ -159,7 +164,7 @@ impl<S: Scheme> Transform<S> {
             let diagonals: Vec<_> = diagonals.iter().collect();
             for diagonals in diagonals.chunks(UPLOAD_BYTES.div_ceil(8 * words)) {
                 let encode = |&(&k, entries): &(_, &Vec<_>)| {
-                    self.encode(server, entries, plan.split.giant(k), encoding)
+                    self.encode(server, keys.order, entries, plan.split.giant(k), encoding)
                 };
                 let encoded = map_each(diagonals, encode).into_iter().collect::<Result<Vec<_>>>()?;
                 norm += encoded.iter().map(|plaintext| plaintext.norm).sum::<f64>();
@@ -181,6 +186,7 @@ impl<S: Scheme> Transform<S> {
     fn encode(
         &self,
         server: &Server<S>,
+        order: Order,
         entries: &[(u32, S::Slot)],
         giant: isize,
         encoding: Encoding,
@@ -190,6 +196,9 @@ impl<S: Scheme> Transform<S> {
             let place = &mut slots[(slot as usize).wrapping_add_signed(giant) & (self.period - 1)];
             *place = *place + entry;
         }
+        if order == Order::Twisted {
+            slots.iter_mut().skip(1).step_by(2).for_each(|slot| *slot = S::conjugate(*slot));
+        }
         server.params.encode(&slots, self.period, encoding)
     }
 }
@@ -197,6 +206,7 @@ impl<S: Scheme> Transform<S> {
 /// The three steps of a transform at one level.
 struct Steps<'a, S> {
     server: &'a Server<S>,
+    keys: &'a GaloisKeys,
     basis: &'a Basis,
     limbs: usize,
 }
@@ -204,20 +214,22 @@ struct Steps<'a, S> {
 impl<S: Scheme> Steps<'_, S> {
     /// The digits of an extended ciphertext's mask.
     fn digits(&self, [_, mask]: &Extended) -> Digits {
-        self.server.digits(&self.server.rotations, &self.server.ring.mod_down(mask, self.limbs, 1), None)
+        let ring = &self.server.ring;
+        self.keys.gadget.decompose(ring, &ring.mod_down(mask, self.limbs, 1), None)
     }
 
     /// An extended ciphertext, rotated by a step that has a key.
     fn rotate(&self, [body, _]: &Extended, digits: &Digits, step: usize) -> Result<Extended> {
-        let galois = self.server.params.chain().galois(step as isize);
-        self.server.gadget_product(digits, galois, [Some(Term::of(body)), None], galois)
+        let galois = self.keys.order.galois(self.server.params.chain(), step as isize);
+        let key = self.server.key(self.keys, galois, self.limbs)?;
+        Ok(key.product(&self.server.ring, digits, [Some(Term::of(body)), None], galois))
     }
 
     /// The ciphertext under each rotation of a tree.
     fn baby_steps(&self, cipher: &Cipher, tree: &Tree) -> Result<BTreeMap<usize, Extended>> {
-        let Server { ring, rotations, .. } = self.server;
+        let (ring, gadget) = (&self.server.ring, &self.keys.gadget);
         let is_extended = self.basis.len() > self.limbs;
-        let raise = |part: &Poly| ring.sum(part.basis(), [self.server.raised(rotations, part)]);
+        let raise = |part: &Poly| ring.sum(part.basis(), [gadget.raised(ring, part)]);
         let root =
             [&cipher.0[0], &cipher.0[1]].map(|part| if is_extended { raise(part) } else { part.clone() });
         let mut values = BTreeMap::from([(0, root)]);
@@ -225,7 +237,7 @@ impl<S: Scheme> Steps<'_, S> {
         for edge in &tree.edges {
             let parent = &values[&edge.parent];
             let digits = digits.entry(edge.parent).or_insert_with(|| match edge.parent {
-                0 => self.server.digits(rotations, &cipher.0[1], None),
+                0 => gadget.decompose(ring, &cipher.0[1], None),
                 _ => self.digits(parent),
             });
             values.insert(edge.child, self.rotate(parent, digits, edge.step)?);

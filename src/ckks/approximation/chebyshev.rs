@@ -15,7 +15,7 @@ pub(super) fn cosines(steps: usize) -> Vec<f64> {
 }
 
 /// The coefficients of the series that equals `f` at the Chebyshev points.
-pub(super) fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<f64> {
+pub(in crate::ckks) fn fit(mut f: impl FnMut(f64) -> f64, degree: usize) -> Vec<f64> {
     let count = degree + 1;
     let half = cosines(2 * count);
     let cosine = |i: usize| half[i.min(4 * count - i)];

@@ -1,6 +1,6 @@
 //! Functions of a real slot, as polynomials that are near them on a range.
 
-mod chebyshev;
+pub(super) mod chebyshev;
 mod elementary;
 mod sign;
 
@@ -258,10 +258,24 @@ impl Approximation {
 
     /// The most levels that it takes.
     pub fn depth(&self) -> usize {
-        let stages: u32 = self.stages.iter().map(|stage| stage.len().next_power_of_two().ilog2()).sum();
-        stages as usize
-            + usize::from(self.factor != f64::from(self.factor as i32))
-            + usize::from(self.times_input)
+        self.factor_depth() + self.stage_depths().sum::<usize>() + usize::from(self.times_input)
+    }
+
+    fn factor_depth(&self) -> usize {
+        usize::from(self.factor != f64::from(self.factor as i32))
+    }
+
+    fn stage_depths(&self) -> impl Iterator<Item = usize> {
+        self.stages.iter().map(|stage| stage.len().next_power_of_two().ilog2() as usize)
+    }
+
+    /// The levels that its input must have, given the depth between two bootstraps if there are any. Stages that do not fit
+    /// in that together are refreshed as they go, but no stage can be cut.
+    pub(super) fn input_depth(&self, between: Option<usize>) -> usize {
+        let Some(most) = between.filter(|&most| most < self.depth()) else { return self.depth() };
+        let first = self.factor_depth() + self.stage_depths().next().unwrap_or(0);
+        let too_deep = self.stage_depths().max().filter(|&longest| longest > most);
+        too_deep.unwrap_or(if first <= most { first } else { self.factor_depth() })
     }
 
     /// The polynomial's value at a clear number.
@@ -331,12 +345,17 @@ impl Fhe {
             return invalid(format!("needs up to {} slots, not {used}", params.slots()));
         }
         // Whole coefficients can save a level, so only what is two short is sure to fail.
-        let limbs = super::Params::limbs(self.value()?);
-        if params.check_depth(limbs, approximation.depth().saturating_sub(1)).is_err() {
-            params.check_depth(limbs, approximation.depth())?;
-        }
-        let centred =
-            if used == params.slots() || middle == 0.0 { self - middle } else { self - &vec![middle; used] };
+        let (value, depth) = (self.value()?, approximation.input_depth(params.depth_between_bootstraps()));
+        let may_fit = params.check_depth(super::Params::limbs(value), depth.saturating_sub(1)).is_ok();
+        let input = match may_fit && params.bootstrap.is_none() {
+            true => self.clone(),
+            false => Self::new(&self.server, Ok(value.with_depth(&self.server, depth)?)),
+        };
+        let centred = if used == params.slots() || middle == 0.0 {
+            input - middle
+        } else {
+            input - &vec![middle; used]
+        };
         Ok(approximation.of_centred(&centred))
     }
 }

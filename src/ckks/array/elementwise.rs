@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::layout::Layout;
 use super::map::Map;
-use super::piece::Piece;
+use super::piece::{Piece, depth_of};
 use super::tensor::count;
 use super::{Array, Packed, Tensor};
 use crate::Result;
@@ -89,14 +89,18 @@ impl Packed {
         self.map(|at, piece| combine(piece, &other.pieces[&at]))
     }
 
-    pub(super) fn plus(&self, other: &Self) -> Result<Self> {
+    /// The sum or the difference.
+    fn plus(&self, other: &Self, combine: fn(&Piece, &Piece) -> Piece) -> Result<Self> {
         let (layout, [a, b]) = self.aligned(other)?;
-        Ok(a.broadcast_to(&layout).zip(&b.broadcast_to(&layout), Piece::sum))
+        Ok(a.broadcast_to(&layout).zip(&b.broadcast_to(&layout), combine))
     }
 
     /// Along each axis one operand has zeros in the padding, so the product needs no mask.
-    pub(super) fn times(&self, other: &Self) -> Result<Self> {
+    ///
+    /// `later` gives the levels that the operation takes after the product, from the product's layout.
+    pub(super) fn times(&self, other: &Self, later: fn(&Layout) -> usize) -> Result<Self> {
         let (layout, [a, b]) = self.aligned(other)?;
+        let (a, b) = (a.ready_for(1 + later(&layout))?, b.ready_for(1 + later(&layout))?);
         Ok(a.repeated_over(&layout).zip(&b.repeated_over(&layout), Piece::product))
     }
 
@@ -104,9 +108,10 @@ impl Packed {
         self.layout.merged(&clear.shape().iter().map(|&length| (length, None)).collect::<Vec<_>>())
     }
 
-    pub(super) fn times_clear(&self, clear: &Tensor) -> Result<Self> {
+    pub(super) fn times_clear(&self, clear: &Tensor, later: fn(&Layout) -> usize) -> Result<Self> {
         let layout = self.layout_with(clear)?;
         Ok(self
+            .ready_for(1 + later(&layout))?
             .repeated_over(&layout)
             .map(|at, piece| piece.times(&layout.fill(at, 0.0, |index| clear.at(index)))))
     }
@@ -116,15 +121,17 @@ impl Packed {
         self.map(|at, piece| piece.plus(&self.layout.fill(at, 0.0, &element)))
     }
 
-    pub(super) fn scaled(&self, factor: f64) -> Self {
-        self.map(|_, piece| piece.times(&[factor]))
+    fn scaled(&self, factor: f64) -> Result<Self> {
+        Ok(self.ready_for(depth_of(&[factor]))?.map(|_, piece| piece.times(&[factor])))
     }
 }
 
 impl Array {
     fn add_side(&self, name: &'static str, side: Side<'_>, sign: f64) -> Self {
         self.apply(name, |a| match side {
-            Side::Encrypted(b) => a.plus(&b.packed()?.scaled(sign)),
+            Side::Encrypted(b) => {
+                a.plus(b.packed()?, if sign < 0.0 { Piece::difference } else { Piece::sum })
+            }
             Side::Clear(b) => Ok(a.broadcast_to(&a.layout_with(b)?).plus_each(|index| sign * b.at(index))),
             Side::Scalar(b) => Ok(a.plus_each(|_| sign * b)),
         })
@@ -132,9 +139,9 @@ impl Array {
 
     fn mul_side(&self, side: Side<'_>) -> Self {
         self.apply("mul", |a| match side {
-            Side::Encrypted(b) => a.times(b.packed()?),
-            Side::Clear(b) => a.times_clear(b),
-            Side::Scalar(b) => Ok(a.scaled(b)),
+            Side::Encrypted(b) => a.times(b.packed()?, |_| 0),
+            Side::Clear(b) => a.times_clear(b, |_| 0),
+            Side::Scalar(b) => a.scaled(b),
         })
     }
 }
@@ -149,14 +156,14 @@ macro_rules! operators {
         impl Div<f64> for $array {
             type Output = Array;
             fn div(self, divisor: f64) -> Array {
-                self.apply("div", |a| Ok(a.scaled(divisor.recip())))
+                self.apply("div", |a| a.scaled(divisor.recip()))
             }
         }
 
         impl Neg for $array {
             type Output = Array;
             fn neg(self) -> Array {
-                self.apply("neg", |a| Ok(a.scaled(-1.0)))
+                self.apply("neg", |a| a.scaled(-1.0))
             }
         }
     )+};

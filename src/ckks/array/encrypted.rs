@@ -106,7 +106,7 @@ impl Evaluator {
 }
 
 impl Packed {
-    /// The pieces at one level and one fine scale, as a file needs them.
+    /// The pieces with one level, fine scale and count of bootstraps, as a file needs them.
     fn uniform(&self) -> Result<Vec<Fhe>> {
         let encrypted = |piece: &Piece| match piece {
             Piece::Encrypted(value) => Ok(value.clone()),
@@ -114,7 +114,7 @@ impl Packed {
         };
         let values = self.pieces.values().map(encrypted).collect::<Result<Vec<_>>>()?;
         let forms =
-            values.iter().map(|value| Ok(value.value()?.level_and_boost())).collect::<Result<Vec<_>>>()?;
+            values.iter().map(|value| Ok(value.value()?.description())).collect::<Result<Vec<_>>>()?;
         if forms.iter().all(|&form| form == forms[0]) {
             return Ok(values);
         }

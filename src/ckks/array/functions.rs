@@ -32,10 +32,10 @@ impl Packed {
     /// The padding is evaluated at the middle of the range, where the polynomial is tame, and is then taken back to zero.
     fn approximated(&self, approximation: &Approximation) -> Result<Self> {
         self.check_range(&approximation.range)?;
-        self.pieces.values().try_for_each(|piece| piece.check_depth(approximation.depth()))?;
+        let input = self.with_depth(approximation.input_depth(self.depth_between_bootstraps()))?;
         let padding = approximation.at(approximation.middle);
         let results =
-            self.plus_each(|_| -approximation.middle).map(|_, piece| approximation.of_centred(piece));
+            input.plus_each(|_| -approximation.middle).map(|_, piece| approximation.of_centred(piece));
         Ok(results.map(|at, piece| piece.plus(&self.layout.fill(at, -padding, |_| 0.0))))
     }
 }
@@ -126,9 +126,7 @@ impl Array {
         self.apply("polynomial", |a| {
             // The constant is added last, and only to the elements.
             let rest: Vec<_> = [0.0].iter().chain(coefficients.iter().skip(1)).map(Complex64::from).collect();
-            a.pieces
-                .values()
-                .try_for_each(|piece| piece.check_depth(Series::new(piece, Terms::Powers, &rest).depth()))?;
+            let a = a.with_depth(Series::new(a.first(), Terms::Powers, &rest).depth())?;
             let results = a.map(|_, piece| Series::new(piece, Terms::Powers, &rest).evaluate());
             Ok(results.plus_each(|_| coefficients.first().copied().unwrap_or(0.0)))
         })

@@ -175,7 +175,7 @@ impl Map {
 
     /// The result's pieces that the source adds to.
     pub fn pieces(&self, source: &Packed) -> Result<Pieces> {
-        let mut results = Pieces::new();
+        let (source, mut results) = (source.ready_for(usize::from(!self.blocks.is_empty()))?, Pieces::new());
         for &outer in &self.repeats {
             let mut sums = Pieces::new();
             for (from, targets, transform) in &self.blocks {

@@ -5,6 +5,7 @@ mod elementwise;
 mod encrypted;
 mod functions;
 mod layout;
+mod levels;
 mod map;
 mod piece;
 mod products;
@@ -97,7 +98,7 @@ impl Array {
     fn of(name: &'static str, result: Result<Packed>) -> Self {
         let checked = result.and_then(|packed| match packed.pieces.values().try_for_each(Piece::check) {
             Err(Error::Operand { cause, .. }) => Err(Error::Invalid(cause)),
-            outcome => outcome.map(|()| Arc::new(packed)),
+            outcome => outcome.and_then(|()| packed.with_known_period().map(Arc::new)),
         });
         Self { packed: checked.map_err(|error| error.within(name)) }
     }

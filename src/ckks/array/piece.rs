@@ -32,6 +32,11 @@ fn is_whole(value: f64) -> bool {
     value == f64::from(value as i32)
 }
 
+/// The levels that a product with these slots takes.
+pub(super) fn depth_of(slots: &[f64]) -> usize {
+    usize::from(!(is_whole(slots[0]) && slots.iter().all(|&slot| slot == slots[0])))
+}
+
 impl Piece {
     /// The mistake that has spoilt it, if any has.
     pub fn check(&self) -> Result<()> {
@@ -50,12 +55,6 @@ impl Piece {
         }
     }
 
-    /// Refuses a chain of products that it has no levels for. A dry run has any number.
-    pub fn check_depth(&self, depth: usize) -> Result<()> {
-        let Self::Encrypted(value) = self else { return Ok(()) };
-        value.server.params.check_depth(Params::limbs(value.value()?), depth)
-    }
-
     /// The pieces must have passed [`check_with`](Self::check_with).
     fn zip(
         &self,
@@ -66,11 +65,13 @@ impl Piece {
     ) -> Self {
         match (self, other) {
             (Self::Encrypted(a), Self::Encrypted(b)) => Self::Encrypted(encrypted(a, b)),
-            (Self::Traced(a), Self::Traced(b)) => {
-                Self::Traced(a.with(&b.slots, clear, a.depth.max(b.depth) + levels))
-            }
+            (Self::Traced(a), Self::Traced(b)) => Self::Traced(a.zip(b, clear, levels)),
             _ => unreachable!("arrays of different kinds were combined"),
         }
+    }
+
+    pub fn difference(&self, other: &Self) -> Self {
+        self.zip(other, |a, b| a - b, |a, b| a - b, 0)
     }
 
     /// The sum with one period of clear slots.
@@ -78,18 +79,16 @@ impl Piece {
         match self {
             _ if slots.iter().all(|&slot| slot == 0.0) => self.clone(),
             Self::Encrypted(value) => Self::Encrypted(value.add_side(&side(slots), false)),
-            Self::Traced(trace) => Self::Traced(trace.with(slots, |a, b| a + b, trace.depth)),
+            Self::Traced(trace) => Self::Traced(trace.with(slots, |a, b| a + b, 0)),
         }
     }
 
     /// The product with one period of clear slots.
     pub fn times(&self, slots: &[f64]) -> Self {
         match self {
+            _ if slots.iter().all(|&slot| slot == 1.0) => self.clone(),
             Self::Encrypted(value) => Self::Encrypted(value.mul_side(&side(slots))),
-            Self::Traced(trace) => {
-                let is_free = is_whole(slots[0]) && slots.iter().all(|&slot| slot == slots[0]);
-                Self::Traced(trace.with(slots, |a, b| a * b, trace.depth + usize::from(!is_free)))
-            }
+            Self::Traced(trace) => Self::Traced(trace.with(slots, |a, b| a * b, depth_of(slots))),
         }
     }
 
@@ -151,5 +150,12 @@ impl Arithmetic for Piece {
 
     fn is_free(&self, coefficient: Complex64) -> bool {
         is_whole(coefficient.re)
+    }
+
+    fn ready_for(&self, depth: usize) -> Self {
+        match self {
+            Self::Encrypted(value) => Self::Encrypted(value.ready_for(depth)),
+            Self::Traced(trace) => Self::Traced(trace.with_depth(depth)),
+        }
     }
 }

@@ -85,6 +85,12 @@ impl Side {
     }
 }
 
+/// The levels that it takes to sum the products of two spread operands over their shared axis.
+fn contraction_depth(products: &Layout) -> usize {
+    let [_, inner] = products.summed_bits(|i| i + 2 == products.axes.len());
+    usize::from(inner != 0)
+}
+
 impl Packed {
     fn spread(&self, side: Side) -> Self {
         match (side, self.layout.axes.len()) {
@@ -95,12 +101,12 @@ impl Packed {
     }
 
     /// Sums the products of two spread operands over their shared axis. A vector's missing axis stays missing.
-    fn contracted(&self, [left, right]: &[Vec<usize>; 2]) -> Self {
+    fn contracted(&self, [left, right]: &[Vec<usize>; 2]) -> Result<Self> {
         let shared = self.layout.axes.len() - 2;
         let is_dropped = |i: usize| {
             i == shared || (i + 1 == shared && left.len() == 1) || (i == shared + 1 && right.len() == 1)
         };
-        self.sum_along(|i| i == shared, 1.0).without_axes(is_dropped)
+        Ok(self.sum_along(|i| i == shared, 1.0)?.without_axes(is_dropped))
     }
 
     fn times_encrypted(&self, other: &Self) -> Result<Self> {
@@ -117,7 +123,7 @@ impl Packed {
             let whole = Layout::arrange(rest.slot_bits, &wishes, 0..0)?;
             (a, b) = (a.moved_into(&whole)?, b.moved_into(&whole)?);
         }
-        Ok(a.times(&b)?.contracted(&shapes))
+        a.times(&b, contraction_depth)?.contracted(&shapes)
     }
 
     /// The map of a product with a clear matrix on the other side, given by its shape and its entries.
@@ -148,7 +154,7 @@ impl Packed {
                 _ => {
                     let shapes = side.check(&self.layout.shape(), clear.shape())?;
                     let spread = Tensor::new(&side.other().spread(clear.shape()), clear.values())?;
-                    Ok(self.spread(side).times_clear(&spread)?.contracted(&shapes))
+                    self.spread(side).times_clear(&spread, contraction_depth)?.contracted(&shapes)
                 }
             },
             Matrix::Prepared(rows) => {

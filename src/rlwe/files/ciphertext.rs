@@ -37,7 +37,7 @@ pub(crate) fn read_ciphertexts<S: Scheme>(
 ) -> Result<Packed<Vec<Ciphertext<S>>>> {
     let params: S = read_params(&mut head)?;
     let key = head.id;
-    let limbs = head.fields.number("level", params.chain().limbs)?;
+    let limbs = head.fields.number("level", params.most_limbs())?;
     let seeded = head.fields.number("form", 1)? == 1;
     if limbs < params.fewest_limbs() {
         return malformed(format!("the level is {limbs}, but the last is {}", params.fewest_limbs()));

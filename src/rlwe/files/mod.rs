@@ -12,12 +12,19 @@ use super::chain::{Chain, Layout};
 use super::pair::Pairs;
 use super::{ClientKey, PublicKey, Scheme};
 use crate::format::sealed::Stored;
-use crate::format::{Facts, Head, Item, Kind, Packed, Record, Sink, Sizes, malformed, refuse_insecure};
+use crate::format::{
+    FIRST_VERSION, Facts, Head, Item, Kind, Packed, Record, Sink, Sizes, Version, malformed, refuse_insecure,
+};
 use crate::ring::Basis;
 use crate::{Error, Result};
 
 /// The bytes that the host's NTT takes for each residue of a limb: two directions, each with a twiddle and its Shoup quotient.
 const NTT_TABLE_BYTES: u64 = 32;
+
+/// The first version of the format that can describe these parameters.
+fn version<S: Scheme>(params: &S) -> Version {
+    if params.bootstrap_layout().is_some() { 2 } else { FIRST_VERSION }
+}
 
 /// Starts a description with the parameters, as every file does.
 fn describe<S: Scheme>(params: &S) -> Record {
@@ -41,7 +48,10 @@ fn read_params<S: Scheme>(head: &mut Head<'_>) -> Result<S> {
     let layout = Layout { primes: &primes.concat(), ..Layout::new(size, &q_bits, &p_bits, false) };
     match S::with_settings(&layout, &head.fields.list("settings", 8)?) {
         Err(Error::Invalid(cause)) => malformed(format!("the parameters are not valid: {cause}")),
-        params => params.inspect(|params| head.note_security(params.chain().is_secure())),
+        Ok(params) if head.version < version(&params) => {
+            malformed("parameters that bootstrap have format version 2")
+        }
+        params => params.inspect(|params| head.note_security(params.has_security())),
     }
 }
 
@@ -53,8 +63,12 @@ fn facts<S: Scheme>(params: &S) -> Facts {
         Some(t) => format!("t = {t}"),
         None => format!("a scale of {} bits", params.settings()[0]),
     };
-    let warning = if chain.is_secure() { "" } else { ", insecure" };
-    vec![("parameters", format!("N = {}, Q of {q:?} bits, P of {p:?} bits, {own}{warning}", chain.size))]
+    let bootstraps = if params.bootstrap_layout().is_some() { ", with bootstrapping" } else { "" };
+    let warning = if params.has_security() { "" } else { ", insecure" };
+    vec![(
+        "parameters",
+        format!("N = {}, Q of {q:?} bits, P of {p:?} bits, {own}{bootstraps}{warning}", chain.size),
+    )]
 }
 
 /// The bytes that some limbs take in NTT form, with the tables of the primes that bring them there.
@@ -112,14 +126,18 @@ impl StoredPairs {
 impl<S: Scheme> Stored for S {
     const KIND: Kind = Kind(S::FAMILY, Item::Params);
 
+    fn lowest_version(&self) -> Version {
+        version(self)
+    }
+
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
-        refuse_insecure(self.chain().is_secure())?;
+        refuse_insecure(self.has_security())?;
         sink.start(&[0; 32], &describe(self), 0)
     }
 
     fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
         let params: S = read_params(&mut head)?;
-        refuse_insecure(params.chain().is_secure())?;
+        refuse_insecure(params.has_security())?;
         head.body(Sizes::default(), |_| Ok(()))?;
         Ok(Packed::new(Sizes::default(), facts(&params), || Ok(params)))
     }
@@ -127,6 +145,10 @@ impl<S: Scheme> Stored for S {
 
 impl<S: Scheme> Stored for ClientKey<S> {
     const KIND: Kind = Kind(S::FAMILY, Item::ClientKey);
+
+    fn lowest_version(&self) -> Version {
+        version(&self.params)
+    }
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         let secrets = self.secrets()?;
@@ -152,6 +174,10 @@ impl<S: Scheme> Stored for ClientKey<S> {
 impl<S: Scheme> Stored for PublicKey<S> {
     const KIND: Kind = Kind(S::FAMILY, Item::PublicKey);
 
+    fn lowest_version(&self) -> Version {
+        version(&self.params)
+    }
+
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         let chain = self.params.chain();
         sink.start(&self.id, &describe(&self.params), self.zero.stored_bytes(chain))?;
@@ -162,7 +188,7 @@ impl<S: Scheme> Stored for PublicKey<S> {
         let params: S = read_params(&mut head)?;
         let id = head.id;
         let stored =
-            StoredPairs::read(head, params.chain(), vec![(Basis::first(params.chain().limbs + 1), 1)], true)?;
+            StoredPairs::read(head, params.chain(), vec![(Basis::first(params.most_limbs() + 1), 1)], true)?;
         Ok(Packed::new(stored.sizes, facts(&params), move || {
             let zero = stored.expand(params.chain())?.remove(0);
             Ok(Self { params, id, zero })

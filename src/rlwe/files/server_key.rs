@@ -10,8 +10,8 @@ use crate::format::sealed::Stored;
 use crate::format::{FIRST_VERSION, Head, Item, KeyId, Kind, Packed, Sink, Version, malformed};
 use crate::rlwe::chain::Chain;
 use crate::rlwe::gadget::Gadget;
-use crate::rlwe::pair::Pairs;
-use crate::rlwe::server_key::{KeyLayout, Parts, switching_key};
+use crate::rlwe::key_layout::KeyLayout;
+use crate::rlwe::server_key::{Parts, switching_key};
 use crate::rlwe::{ClientKey, Rotation, Scheme, ServerKey};
 use crate::{Error, Result};
 
@@ -36,14 +36,12 @@ fn start<S: Scheme>(sink: &mut Sink<'_>, params: &S, id: &KeyId, layout: &KeyLay
         record.number(layout.rotations.digit_limbs as u64);
         record.list(&layout.rotations.special.iter().map(|&prime| prime.into()).collect::<Vec<_>>());
     }
-    let words = layout.shapes(chain).map(|shape| {
-        let limbs = shape.limbs + shape.gadget.special.len();
-        (shape.gadget.digits(shape.limbs) * Pairs::stored_words(chain, limbs, true)) as u64
-    });
-    sink.start(id, &record, 8 * words.sum::<u64>())
+    sink.start(id, &record, layout.size(chain).file_bytes)
 }
 
-fn read_layout(head: &mut Head<'_>, chain: &Chain) -> Result<KeyLayout> {
+/// The shapes of a bootstrap's keys follow from the parameters, so no file can give the sparse secret's a larger modulus.
+fn read_layout<S: Scheme>(head: &mut Head<'_>, params: &S) -> Result<KeyLayout> {
+    let chain = params.chain();
     let most = MAX_SWITCHES[usize::from(head.version > FIRST_VERSION)];
     let elements = head.fields.list("switching keys", most)?;
     let is_element = |&galois: &u64| galois % 2 == 1 && galois < 2 * chain.size as u64;
@@ -55,11 +53,11 @@ fn read_layout(head: &mut Head<'_>, chain: &Chain) -> Result<KeyLayout> {
     }
     let elements = elements.into_iter().map(|galois| galois as u32);
     if head.version == FIRST_VERSION {
-        return Ok(KeyLayout::whole(chain, elements));
+        return Ok(KeyLayout::whole(params, elements));
     }
     let limbs = head.fields.list("levels", most)?;
-    let is_level = |limbs: &u64| (1..=chain.limbs as u64).contains(limbs);
-    if limbs.len() != elements.len() || limbs[0] != chain.limbs as u64 || !limbs.iter().all(is_level) {
+    let is_level = |limbs: &u64| (1..=params.most_limbs() as u64).contains(limbs);
+    if limbs.len() != elements.len() || limbs[0] != chain.limbs as u64 || !limbs[1..].iter().all(is_level) {
         return malformed("the keys' levels are not the parameters'");
     }
     let highest = limbs[1..].iter().copied().max().unwrap_or(1);
@@ -75,8 +73,8 @@ fn read_layout(head: &mut Head<'_>, chain: &Chain) -> Result<KeyLayout> {
     {
         return malformed("the special primes are not unused ones that are as large as a digit");
     }
-    let layout =
-        KeyLayout { limbs: elements.zip(limbs.into_iter().map(|limbs| limbs as usize)).collect(), rotations };
+    let limbs = elements.zip(limbs.into_iter().map(|limbs| limbs as usize)).collect();
+    let layout = KeyLayout { limbs, rotations, bootstrap: params.bootstrap_layout() };
     if layout.is_whole(chain) {
         malformed("a server key with whole keys has format version 1")
     } else {
@@ -100,12 +98,11 @@ impl<S: Scheme> Stored for ServerKey<S> {
     fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
         let params: S = read_params(&mut head)?;
         let (id, chain) = (head.id, params.chain());
-        let layout = read_layout(&mut head, chain)?;
-        let groups =
-            layout.shapes(chain).map(|key| (key.gadget.basis(key.limbs), key.gadget.digits(key.limbs)));
+        let layout = read_layout(&mut head, &params)?;
+        let groups = layout.shapes(chain).map(|key| (key.basis(), key.digits()));
         let stored = StoredPairs::read(head, chain, groups.collect(), true)?;
         let mut facts = facts(&params);
-        facts.push(("switching keys", layout.limbs.len().to_string()));
+        facts.push(("switching keys", layout.shapes(chain).count().to_string()));
         Ok(Packed::new(stored.sizes, facts, move || {
             let switches = stored.expand(params.chain())?;
             Ok(Self { made: Ok(Arc::new(Parts { id, layout, switches })), params })
@@ -138,6 +135,9 @@ impl<S: Scheme> Stored for Unmade<S> {
 impl<S: Scheme> ClientKey<S> {
     /// Saves what [`server_key_for`](Self::server_key_for) would make, with only one switching key in memory at a time.
     pub fn save_server_key(&self, rotations: &[Rotation], path: impl AsRef<Path>) -> Result<()> {
-        crate::format::Stored::save(&Unmade(self.sharing_secrets(), self.layout_for(rotations)), path)
+        crate::format::Stored::save(
+            &Unmade(self.sharing_secrets(), KeyLayout::cut(&self.params, rotations)),
+            path,
+        )
     }
 }

@@ -1,0 +1,123 @@
+//! One pass of a bootstrap: SlotsToCoeffs, ModRaise, CoeffsToSlots and EvalMod (Cheon, Han, Kim, Kim and Song, "Bootstrapping
+//! for approximate homomorphic encryption").
+//!
+//! With SlotsToCoeffs first, the sine works on the slots' own values. Its error then does not depend on how they are spread,
+//! and a value outside the bound spoils no other.
+
+use std::sync::Arc;
+
+use super::dft::{Dft, Direction};
+use super::eval_mod::{REACH, cosine_series, eval_mod};
+use super::settings::{EVAL_MOD_BITS, RATIO};
+use crate::ckks::level::Server;
+use crate::ring::{Basis, Poly, Scalar};
+use crate::rlwe::cipher::Cipher;
+use crate::rlwe::encapsulation::BootstrapKeys;
+use crate::rlwe::galois::GaloisKeys;
+use crate::rlwe::plaintext::{Coefficients, Encoded};
+use crate::rlwe::sealed::Encoder;
+use crate::{Error, Result};
+
+/// What is prepared, once, for the bootstraps of slots with one period.
+struct Prepared {
+    to_coeffs: Dft,
+    to_slots: Dft,
+    series: Vec<f64>,
+    /// X^(N/2), which is i in every twisted slot.
+    i: Poly,
+}
+
+impl Prepared {
+    fn new(server: &Server, period: usize, bound: f64) -> Result<Self> {
+        let params = &server.params;
+        let (q, slots) = (params.chain.moduli[0].q as f64, params.slots() as f64);
+        let gain = q / RATIO / (bound * params.scales[0] * projection_gain(params.slots(), period) as f64);
+        let to_coeffs = Dft::new(params, Direction::ToCoeffs, period, gain, [1, params.unspared()])?;
+        // The trace and the FFT multiply by the slots between them, and taking a real part by two.
+        let limbs = params.most_limbs() + EVAL_MOD_BITS.len();
+        let gain = params.scales[limbs - 1] / REACH / (2.0 * slots * q);
+        let to_slots = Dft::new(params, Direction::ToSlots, period, gain, [limbs, params.chain.limbs])?;
+        let (basis, monomial) = (Basis::first(limbs), Coefficients::narrow(vec![0, 0, 1, 0]));
+        let i = server.upload_plaintexts(&[Encoded { coefficients: monomial, norm: 0.0 }], &basis)?;
+        Ok(Self { to_coeffs, to_slots, series: cosine_series(), i: server.expand(&i[0], &basis) })
+    }
+}
+
+/// What [`Circuit::project`] multiplies by.
+pub(super) fn projection_gain(slots: usize, period: usize) -> usize {
+    2 * slots / period
+}
+
+/// The steps of a bootstrap, for slots of one kind.
+pub(super) struct Circuit<'a> {
+    server: &'a Server,
+    keys: &'a BootstrapKeys,
+    prepared: Arc<Prepared>,
+    period: usize,
+    is_real: bool,
+}
+
+impl<'a> Circuit<'a> {
+    /// The period is one of the FFT's, and the bound is always the parameters' working one.
+    pub fn new(server: &'a Server, period: usize, is_real: bool, bound: f64) -> Result<Self> {
+        let missing = || Error::Internal("a bootstrap lacks its keys or its transforms".into());
+        let prepare = || Ok(Arc::new(Prepared::new(server, period, bound)?) as _);
+        let prepared = server.circuits.get(&server.ring, period, false, prepare)?;
+        let keys = server.bootstrap.as_ref().ok_or_else(missing)?;
+        Ok(Self { server, keys, prepared: prepared.downcast().map_err(|_| missing())?, period, is_real })
+    }
+
+    pub fn plus(&self, a: &Cipher, b: &Cipher, factor: i64) -> Cipher {
+        Cipher::combination(&self.server.ring, a.basis(), &[(a, Scalar::ONE), (b, Scalar::Integer(factor))])
+    }
+
+    fn times_i(&self, cipher: &Cipher) -> Cipher {
+        cipher.times_plain(&self.server.ring, &self.prepared.i)
+    }
+
+    /// The keys that cost least for a ciphertext.
+    fn keys_for(&self, cipher: &Cipher) -> &GaloisKeys {
+        if cipher.limbs() <= self.server.params.unspared() { &self.keys.low } else { &self.keys.high }
+    }
+
+    pub fn conjugate(&self, cipher: &Cipher) -> Result<Cipher> {
+        self.server.automorphisms(self.keys_for(cipher), cipher, &[self.server.params.chain.conjugation()])
+    }
+
+    /// The sum of the rotations by every multiple of the period. That is the trace to the subring of such slots.
+    fn trace(&self, cipher: Cipher) -> Result<Cipher> {
+        let (params, keys) = (&self.server.params, self.keys_for(&cipher));
+        (self.period.ilog2()..params.slots().ilog2()).try_fold(cipher, |sum, log| {
+            let route = keys.route(&params.chain, 1 << log, sum.limbs());
+            let route = route.ok_or_else(|| Error::Internal("a bootstrap lacks a rotation".into()))?;
+            Ok(self.plus(&sum, &self.server.automorphisms(keys, &sum, &route)?, 1))
+        })
+    }
+
+    /// A value times the [gain](projection_gain), without the part of its noise that is not of this circuit's kind.
+    pub fn project(&self, cipher: &Cipher) -> Result<Cipher> {
+        let other = if self.is_real { self.conjugate(cipher)? } else { cipher.clone() };
+        self.trace(self.plus(cipher, &other, 1))
+    }
+
+    /// Takes one projected value, or two real ones, to the top level. Each comes with the size that the bound will have there.
+    pub fn pass(&self, inputs: &[(Cipher, f64)]) -> Result<Vec<Cipher>> {
+        let Self { server, keys, prepared, .. } = self;
+        let packed =
+            inputs[1..].iter().fold(inputs[0].0.clone(), |re, (im, _)| self.plus(&re, &self.times_i(im), 1));
+        let coefficients = prepared.to_coeffs.apply(server, &keys.low, &packed)?;
+        let raised =
+            keys.mod_raise(&server.ring, &server.params.chain, &coefficients, prepared.to_slots.limbs);
+        let slots = prepared.to_slots.apply(server, &keys.high, &self.trace(raised)?)?;
+
+        let conjugate = self.conjugate(&slots)?;
+        let reduce = |part: Cipher, bound: f64| eval_mod(server, &prepared.series, part, bound);
+        let re = reduce(self.plus(&slots, &conjugate, 1), inputs[0].1)?;
+        let im = |bound: f64| reduce(self.times_i(&self.plus(&conjugate, &slots, -1)), bound);
+        Ok(match inputs {
+            [_, (_, bound)] => vec![re, im(*bound)?],
+            _ if self.is_real => vec![re],
+            _ => vec![self.plus(&re, &self.times_i(&im(inputs[0].1)?), 1)],
+        })
+    }
+}
