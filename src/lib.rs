@@ -33,10 +33,12 @@ mod fallible;
 mod format;
 mod inspect;
 mod nested_outputs;
+mod progress;
 mod random;
 mod ring;
 pub mod rlwe;
 pub mod rns;
+mod selftest;
 #[cfg(feature = "serde")]
 mod serde;
 pub mod tfhe;

@@ -8,6 +8,8 @@ mod fft128;
 mod integers;
 mod mlp;
 mod ntt;
+mod refresh;
+mod script;
 mod seal;
 
 use std::error::Error;
@@ -34,6 +36,7 @@ const CASES: &[(&str, &str, Case)] = &[
     ("ckks/M/mul", SEAL, seal::time_ckks),
     ("bfv/M/mul", SEAL, seal::time_bfv),
     ("job/mlp", "TenSEAL 0.3.18", mlp::compare),
+    ("refresh/complex", "Lattigo 6.2.0, through Orion 1.0.2", refresh::compare),
 ];
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {

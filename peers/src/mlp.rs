@@ -6,7 +6,8 @@ use lockstep_fhe::Device;
 use lockstep_fhe::ckks::{ClientKey, Evaluator, Params, Tensor};
 use serde_json::json;
 
-use crate::seal::{Script, largest_error, reals};
+use crate::script::Script;
+use crate::seal::{largest_error, reals};
 use crate::{Result, ensure, medians, timed};
 
 const LAYERS: [usize; 4] = [784, 128, 128, 10];

@@ -1,8 +1,6 @@
 //! BFV and CKKS beside Microsoft SEAL, which `seal.py` runs.
 
-use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +10,7 @@ use lockstep_fhe::{bfv, ckks};
 use lockstep_reference::cpu::{Cpu, Level};
 use serde_json::{Value, json};
 
+use crate::script::Script;
 use crate::{Result, ensure, medians, timed};
 
 const T: u64 = 65537;
@@ -21,39 +20,6 @@ struct Pair<S> {
     client: ClientKey<S>,
     server: Evaluator<S>,
     seal: Script,
-}
-
-/// A Python script that takes one JSON request a line, and gives one answer a line.
-pub struct Script {
-    child: Child,
-    answers: BufReader<ChildStdout>,
-}
-
-impl Script {
-    /// Starts a script of this folder, and sends it its first line.
-    pub fn start(name: &str, setup: &Value) -> Result<Self> {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let mut command = Command::new(folder.join("../target/python/bin/python"));
-        command.arg(folder.join(name)).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command
-            .spawn()
-            .map_err(|error| format!("Python did not start ({error}); run scripts/python-tools"))?;
-        writeln!(child.stdin.as_mut().ok_or("no pipe to SEAL")?, "{setup}")?;
-        Ok(Self { answers: BufReader::new(child.stdout.take().ok_or("no pipe from SEAL")?), child })
-    }
-
-    pub fn ask(&mut self, request: Value) -> Result<Value> {
-        let mut line = String::new();
-        self.child.stdin.as_mut().ok_or("no pipe to SEAL")?.write_all(format!("{request}\n").as_bytes())?;
-        self.answers.read_line(&mut line)?;
-        serde_json::from_str(&line).map_err(|_| "SEAL gave no answer".into())
-    }
-}
-
-impl Drop for Script {
-    fn drop(&mut self) {
-        self.child.wait().ok();
-    }
 }
 
 impl<S: Scheme> Pair<S> {

@@ -121,13 +121,14 @@ impl Group {
 }
 
 impl Device {
-    /// Compares every kernel of the device, in every variant, with the CPU, and reports each comparison.
-    ///
-    /// A device tests each kernel briefly before its first use in any case. This is the thorough test, for a new driver
-    /// or a suspect card. A wrong result is a [`Check`] with a failure, and not an error.
-    pub fn selftest(&self, coverage: Coverage, mut report: impl FnMut(Check)) -> Result<()> {
-        let mut variants = self.variants()?;
-        variants.insert(0, ("default".into(), self.backend.clone()));
+    /// The device's own choice of kernels, and then each of its variants, with their names.
+    pub(crate) fn own_and_variants(&self) -> Result<Vec<(String, Arc<dyn Backend>)>> {
+        Ok([("default".into(), self.backend.clone())].into_iter().chain(self.variants()?).collect())
+    }
+
+    /// Compares every kernel of the device, in every variant, with the CPU.
+    pub(crate) fn test_kernels(&self, coverage: Coverage, mut report: impl FnMut(Check)) -> Result<()> {
+        let variants = self.own_and_variants()?;
         for (variant, backend) in &variants {
             let failure = Call::KERNELS.iter().find_map(|kernel| kernel.check_known_answer(&**backend).err());
             let case = format!("known answers, {variant}");

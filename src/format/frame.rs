@@ -45,7 +45,7 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub(super) fn new(stream: &'a mut dyn Write, kind: Kind, version: Version) -> Self {
+    pub(crate) fn new(stream: &'a mut dyn Write, kind: Kind, version: Version) -> Self {
         Self { stream, kind, version, hasher: Zeroizing::default(), buffer: Zeroizing::default(), owed: 0 }
     }
 
@@ -87,7 +87,7 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
+    pub(crate) fn finish(mut self) -> Result<()> {
         if self.owed != 0 {
             return Err(Error::Internal(format!(
                 "a {} did not have the length that it announced",

@@ -78,20 +78,27 @@ impl Transaction {
 
     /// Writes an item beside its path. The path need not have been checked.
     pub fn add<T: Stored>(&mut self, item: &T, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        self.write(item, path).map_err(|error| error.about(path))
+        self.add_with::<T>(path.as_ref(), |file| item.write_to(file))
     }
 
-    fn write<T: Stored>(&mut self, item: &T, path: &Path) -> Result<()> {
-        let secret = is_secret::<T>();
+    /// The same for a `T` that is made as it is written.
+    pub(crate) fn add_with<T: Stored>(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<()> {
+        self.write(is_secret::<T>(), path, write).map_err(|error| error.about(path))
+    }
+
+    fn write(&mut self, secret: bool, path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let Target::File(target) = Target::of(path, secret, self.replace)? else {
-            return item.write_to(File::options().append(true).open(path).map_err(not_saved)?);
+            return write(&File::options().append(true).open(path).map_err(not_saved)?);
         };
         if self.written.iter().any(|other| other.target == target) {
             return Err(named_twice());
         }
         let draft = Draft::beside(&target, secret).map_err(not_saved)?;
-        item.write_to(draft.file())?;
+        write(draft.file())?;
         draft.file().sync_all().map_err(not_saved)?;
         self.written.push(Written { draft, target, may_replace: self.replace == Replace::All || !secret });
         Ok(())

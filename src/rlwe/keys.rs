@@ -141,11 +141,6 @@ impl<S: Scheme> ClientKey<S> {
         self.secrets.as_deref().map_err(Error::clone)
     }
 
-    /// Another handle on the same secrets.
-    pub(super) fn sharing_secrets(&self) -> Self {
-        Self { params: self.params.clone(), secrets: self.secrets.clone(), freshness: Freshness::new(false) }
-    }
-
     pub(crate) fn fresh_stream(&self) -> Result<Stream> {
         Ok(self.freshness.next(&self.secrets()?.seed)?.stream(0))
     }

@@ -56,6 +56,8 @@ pub use outputs::Outputs;
 pub use public_key::PublicKey;
 pub use server_key::{Rotation, ServerKey};
 
+pub use crate::progress::Progress;
+
 /// The parameters of a scheme: [`bfv::Params`](crate::bfv::Params) or [`ckks::Params`](crate::ckks::Params).
 pub trait Scheme: sealed::Scheme {}
 

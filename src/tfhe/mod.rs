@@ -44,7 +44,10 @@ pub use ciphertext::Ciphertext;
 pub use circuit::Plan;
 pub use client_key::ClientKey;
 pub use compress::Compress;
-pub use engine::{Cost, Progress};
+pub use engine::Cost;
+
+pub use crate::progress::Progress;
+
 pub use ethnum::{I256, U256};
 pub use evaluator::Evaluator;
 pub use fhe::{Amount, Fhe, Operand};

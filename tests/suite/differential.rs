@@ -17,8 +17,8 @@ fn passes_its_selftest(device: &Device) {
     let mut checks = Vec::new();
     device.selftest(size(Coverage::Quick, Coverage::Full), |check| checks.push(check)).unwrap();
     assert!(checks.iter().all(|check| check.failure.is_none()), "{checks:#?}");
-    for kernel in Call::KERNELS {
-        assert!(checks.iter().any(|check| check.kernel == kernel.name), "{} was left out", kernel.name);
+    for kernel in Call::KERNELS.iter().map(|kernel| kernel.name).chain(["CKKS bootstrap"]) {
+        assert!(checks.iter().any(|check| check.kernel == kernel), "{kernel} was left out");
     }
 }
 

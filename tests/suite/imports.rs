@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 /// A module may import only from the layers after its own.
 const LAYERS: &[&[&str]] = &[
-    &["inspect", "serde"],
+    &["inspect", "selftest", "serde"],
     &["tfhe", "bfv", "ckks", "rns", "f128"],
     &["rlwe"],
     &["ring"],
     &["format", "device"],
-    &["random", "fallible", "nested_outputs"],
+    &["random", "fallible", "nested_outputs", "progress"],
     &["error"],
 ];
 

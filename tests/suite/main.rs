@@ -31,6 +31,7 @@ mod memory;
 mod noise;
 mod oracle;
 mod programs;
+mod refresh;
 mod replay;
 mod rns;
 mod samples;

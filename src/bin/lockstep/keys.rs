@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use lockstep_fhe::tfhe::{ClientKey, Params, PublicKey, ServerKey};
 
+use crate::ckks_keys;
 use crate::saving::{Output, Saving};
 use crate::terminal::{self, Outcome};
 
 #[derive(Args)]
 pub struct Choice {
-    /// The parameter set
+    /// The TFHE parameter set
     #[arg(long, value_name = "SET", default_value = "classic", ignore_case = true)]
     params: ParamsName,
     /// Make the keys from this number, so that a run can be repeated. Anyone can guess such keys
@@ -33,9 +34,15 @@ impl Choice {
         }
     }
 
+    /// The seed, with a warning if there is one.
+    fn seed(&self) -> Option<u64> {
+        self.seed.inspect(|_| {
+            terminal::note("warning: keys made from --seed are guessable; use it only for tests")
+        })
+    }
+
     pub fn client_key(&self) -> ClientKey {
-        let Some(seed) = self.seed else { return ClientKey::generate(&self.params()) };
-        terminal::note("warning: keys made from --seed are guessable; use it only for tests");
+        let Some(seed) = self.seed() else { return ClientKey::generate(&self.params()) };
         ClientKey::insecure_from_seed(&self.params(), seed)
     }
 }
@@ -56,12 +63,17 @@ pub struct Keygen {
     /// Replace keys that exist. Whatever was encrypted under a replaced client key is lost
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    ckks: ckks_keys::Choice,
 }
 
-/// Every key is made before any is written, so the long part of the work leaves nothing on the disk.
+/// Every TFHE key is made before any is written, so the long part of the work leaves nothing on the disk.
 pub fn generate(options: &Keygen) -> Outcome {
-    let Keygen { client, server, public, keys, force } = options;
+    let Keygen { client, server, public, keys, force, ckks } = options;
     let mut saving = Saving::new(Some(*force));
+    if ckks.is_chosen {
+        return ckks.generate(saving, keys.seed(), [client, server], public.as_deref());
+    }
     saving.check::<ClientKey>(client)?;
     saving.check::<ServerKey>(server)?;
     public.iter().try_for_each(|path| saving.check::<PublicKey>(path))?;

@@ -4,6 +4,7 @@
 
 mod bench;
 mod calc;
+mod ckks_keys;
 mod devices;
 mod eval;
 mod expression;

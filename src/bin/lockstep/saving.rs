@@ -51,6 +51,12 @@ impl Saving {
         }
     }
 
+    /// For an output that is written as it is made, while Ctrl-C still works. It must be no secret, since an interrupt may
+    /// leave its draft on a file system that has no unnamed files.
+    pub fn transaction(&mut self) -> &mut Transaction {
+        &mut self.transaction
+    }
+
     /// Saves the outputs. This must be the last long step of a command, because Ctrl-C no longer stops it afterwards.
     ///
     /// A pipe can wait for ever for its reader, so pipes and devices are written first, while Ctrl-C still works.

@@ -71,10 +71,10 @@ pub fn start_log(verbose: bool) {
 }
 
 /// A progress bar. It shows only on a terminal, and clears itself when dropped.
-struct Bar(ProgressBar);
+pub struct Bar(ProgressBar);
 
 impl Bar {
-    fn new(task: &'static str) -> Self {
+    pub fn new(task: &'static str) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         Self(bar.with_message(task).with_finish(ProgressFinish::AndClear))
@@ -84,7 +84,7 @@ impl Bar {
         !self.0.is_hidden()
     }
 
-    fn show(&self, progress: Progress) {
+    pub fn show(&self, progress: Progress) {
         self.0.set_length(progress.total as u64);
         self.0.set_position(progress.done as u64);
     }

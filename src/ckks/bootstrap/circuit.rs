@@ -121,3 +121,60 @@ impl<'a> Circuit<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Device;
+    use crate::ckks::arithmetic::Value;
+    use crate::ckks::builder::insecure_ring;
+    use crate::ckks::{ClientKey, Complex64, Evaluator, Fhe, Params};
+    use crate::rlwe::embedding::Embedding;
+    use crate::rlwe::encapsulation::WEIGHT;
+
+    /// The chance that a sum of [`WEIGHT`] uniform numbers within ±1/2 is past ±x, by Irwin and Hall's formula.
+    fn tail(x: f64) -> f64 {
+        let (reach, factorial) = (WEIGHT as f64 / 2.0 - x, |n: usize| (1..=n).fold(1.0, |f, i| f * i as f64));
+        let term = |k: usize| (reach - k as f64).powi(WEIGHT as i32) / factorial(k) / factorial(WEIGHT - k);
+        2.0 * (0..=reach as usize).map(|k| if k % 2 == 0 { term(k) } else { -term(k) }).sum::<f64>()
+    }
+
+    /// How often ModRaise adds each multiple of the first prime, up to its sign.
+    fn multiples(params: &Params, runs: usize) -> crate::Result<[f64; 17]> {
+        let client = ClientKey::insecure_from_seed(params, 1);
+        let evaluator = Evaluator::new(&client.server_key(), &Device::open("cpu")?)?;
+        let (server, mut counts) = (&evaluator.server, [0.0; 17]);
+        let (keys, unit) =
+            (server.bootstrap.as_ref().unwrap(), params.chain.moduli[0].q as f64 / params.scales[0]);
+        for _ in 0..runs {
+            let zero = evaluator.load(&client.encrypt::<f64>(&[])?)?.value()?.clone();
+            let low = zero.form(false).0.cipher(server)?.modulo(&crate::ring::Basis::first(1));
+            let raised =
+                Value::of(keys.mod_raise(&server.ring, &params.chain, &low, params.base), zero.lineage);
+            let slots = client.decrypt::<Complex64>(&evaluator.compute(Fhe::new(server, Ok(raised)))?)?;
+            let points = Embedding::of(params.slots()).coefficients(slots.into_iter());
+            for part in points.0.iter().flat_map(|point| [point.re, point.im]) {
+                let multiple = (part / params.slots() as f64 / unit).abs();
+                assert!((multiple - multiple.round()).abs() < 1e-6);
+                counts[multiple.round() as usize] += 1.0;
+            }
+        }
+        Ok(counts)
+    }
+
+    #[test]
+    fn the_multiples_of_mod_raise_follow_irwin_and_hall_and_a_failure_is_under_2_to_the_minus_128() {
+        let builder = Params::builder().bootstrapping(1.0).few_keys(true);
+        let is_slow = std::env::var_os("LOCKSTEP_SLOW").is_some();
+        let params = if is_slow { builder } else { insecure_ring(builder, 1024) }.build().unwrap();
+        let counts = multiples(&params, 1024).unwrap();
+        let total: f64 = counts.iter().sum();
+        for multiple in 1..counts.len() {
+            let (found, expected) =
+                (counts[multiple..].iter().sum::<f64>(), total * tail(multiple as f64 - 0.5));
+            println!("at least {multiple}: {found}, where {expected:.3e} are expected");
+            assert!((found - expected).abs() < 5.0 * expected.sqrt() + 0.9);
+        }
+        let reach = super::REACH.floor() + 0.5 - 1.0 / super::RATIO;
+        assert!(tail(reach) * f64::from(1 << 17) < 0.5f64.powi(131));
+    }
+}

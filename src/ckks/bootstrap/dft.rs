@@ -47,7 +47,9 @@ pub(in crate::ckks) fn steps(slots: usize, few_keys: bool) -> Vec<isize> {
         let (quarter, is_last) = (factor.radix as isize / 4, factor.period() == slots);
         let multiples = match (few_keys, is_last) {
             (true, true) => vec![1, quarter],
-            (true, false) => vec![1, 2, quarter, -quarter],
+            // The next factor's first key takes these giant steps to the diagonals on the other side.
+            (true, false) if factor.stride == 1 => vec![1, -quarter],
+            (true, false) => vec![1, 2, -quarter],
             (false, true) => (1..=quarter).chain([2 * quarter]).collect(),
             (false, false) => (1..=quarter).chain([2 * quarter, -2 * quarter]).collect(),
         };

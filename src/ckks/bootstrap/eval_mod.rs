@@ -21,14 +21,25 @@ use crate::rlwe::sealed::Encoder;
 /// The largest |u − 1/4|, if u is near an integer under half the sparse secret's weight. `docs/bootstrapping.md` derives the
 /// chance that it is not.
 pub(super) const REACH: f64 = (WEIGHT / 2 - 1) as f64 + 0.25 + 1.0 / 128.0;
-/// The degree in the second Chebyshev polynomial.
-const DEGREE: usize = 15;
+/// The integers u at which the polynomial is exact. Only its values at integers matter, and a search chose these for the
+/// least error at the others, above all at the likely ones. It is under 2^-23 of the bound.
+const NODES: [i8; 16] = [0, -2, 4, -4, 6, 8, -8, -9, -11, 12, -12, -13, 14, -14, 15, -15];
 const DOUBLINGS: usize = 3;
+/// The sine's amplitude is this much too large, which spreads its error over the bound and makes the worst a quarter as large.
+const STRETCH: f64 = 1.0 + (TAU / RATIO) * (TAU / RATIO) / 8.0;
 
-/// The series of the cosine, in 2x² − 1, where x is (u − 1/4) / [`REACH`].
+/// The series of the cosine, in 2x² − 1, where x is (u − 1/4) / [`REACH`]. Lagrange's formula gives its values.
 pub(super) fn cosine_series() -> Vec<f64> {
-    let angle = |y: f64| TAU * REACH * ((y + 1.0) / 2.0).sqrt() / f64::from(1 << DOUBLINGS);
-    chebyshev::fit(|y| F128::from(angle(y)).sin_cos().1.hi(), DEGREE)
+    let points = NODES.map(|u| {
+        let offset = f64::from(u) - 0.25;
+        let angle = TAU * offset / f64::from(1 << DOUBLINGS);
+        (2.0 * (offset / REACH) * (offset / REACH) - 1.0, F128::from(angle).sin_cos().1.hi())
+    });
+    let term = |y: f64, &(node, cosine): &(f64, f64)| {
+        let others = points.iter().filter(|other| other.0 != node);
+        others.fold(cosine, |product, other| product * (y - other.0) / (node - other.0))
+    };
+    chebyshev::fit(|y| points.iter().map(|point| term(y, point)).sum(), NODES.len() - 1)
 }
 
 /// A value on the levels of EvalMod, or the error that has spoilt it.
@@ -84,7 +95,7 @@ pub(super) fn eval_mod(server: &Server, series: &[f64], input: Cipher, bound: f6
     let (params, top) = (&server.params, server.params.most_limbs());
     // The sine's amplitude at the user's scale. An integer gives most of it, and the series' coefficients the rest: if y is
     // a times a cosine, then y² − a²/2 is a²/2 times the cosine of twice the angle.
-    let amplitude = bound * RATIO / TAU * params.scales[top - 1];
+    let amplitude = bound * STRETCH * RATIO / TAU * params.scales[top - 1];
     let unit = params.scales[top] * params.scales[top] / params.chain.moduli[top].q as f64;
     let whole = (2.0 * amplitude / unit).floor().max(1.0);
     let mut sizes = [amplitude / (whole * unit); DOUBLINGS + 1];

@@ -11,8 +11,8 @@ use crate::rlwe::chain::PRIME_BITS;
 use crate::rlwe::gadget::{SPECIAL_MARGIN, switching_cost};
 use crate::{Error, Result};
 
-/// The first prime over the size that a value at the bound has there. The sine then errs by 2^-20.9 of the bound.
-pub(super) const RATIO: f64 = 3584.0;
+/// The first prime over the size that a value at the bound has there. The sine then errs by 2^-21.9 of the bound.
+pub(super) const RATIO: f64 = 2560.0;
 /// The first prime holds that ratio, and 31 bits for a value and the noise of ModRaise.
 const FIRST_BITS: u32 = 43;
 /// The largest primes that are quick to transform. The spare one has this size.
@@ -22,10 +22,10 @@ const TO_COEFFS_BITS: u32 = 50;
 /// What the witness of 2^32 bootstraps takes with its guard bits, besides those of the square of a value at the bound.
 const WITNESS_BITS: u32 = 44;
 /// The primes of EvalMod, from its last level to its first. The scale is largest where noise is magnified most.
-pub(super) const EVAL_MOD_BITS: [u32; 8] = [49, 50, 52, 53, 55, 57, 59, 54];
+pub(super) const EVAL_MOD_BITS: [u32; 8] = [49, 50, 57, 57, 57, 59, 60, 56];
 /// The scale of EvalMod before its last product.
 pub(in crate::ckks) const EVAL_MOD_SCALE: f64 = (1u64 << 49) as f64;
-const TO_SLOTS_BITS: [u32; dft::FACTORS] = [45; _];
+const TO_SLOTS_BITS: [u32; dft::FACTORS] = [46; _];
 /// The primes above the user's levels.
 pub(in crate::ckks) const UPPER_LIMBS: usize = EVAL_MOD_BITS.len() + TO_SLOTS_BITS.len();
 /// At the scale, the bound counts as having at least this many bits. Ordinary noise would hide a finer bootstrap.

@@ -7,12 +7,14 @@ use lockstep_reference::rns::MAX_TERMS;
 
 use super::{StoredPairs, describe, facts, read_params};
 use crate::format::sealed::Stored;
-use crate::format::{FIRST_VERSION, Head, Item, KeyId, Kind, Packed, Sink, Version, malformed};
+use crate::format::{
+    FIRST_VERSION, Head, Item, KeyId, Kind, Packed, Replace, Sink, Transaction, Version, malformed,
+};
 use crate::rlwe::chain::Chain;
 use crate::rlwe::gadget::Gadget;
-use crate::rlwe::key_layout::KeyLayout;
+use crate::rlwe::key_layout::{KeyLayout, KeyShape};
 use crate::rlwe::server_key::{Parts, switching_key};
-use crate::rlwe::{ClientKey, Rotation, Scheme, ServerKey};
+use crate::rlwe::{ClientKey, Progress, Rotation, Scheme, ServerKey};
 use crate::{Error, Result};
 
 /// The most switching keys in a file. One of the second version has fewer, since it says more of each.
@@ -110,34 +112,36 @@ impl<S: Scheme> Stored for ServerKey<S> {
     }
 }
 
-/// A server key that is made as it is written.
-struct Unmade<S>(ClientKey<S>, KeyLayout);
-
-impl<S: Scheme> Stored for Unmade<S> {
-    const KIND: Kind = ServerKey::<S>::KIND;
-
-    fn lowest_version(&self) -> Version {
-        version(&self.1, self.0.params.chain())
-    }
-
-    fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
-        let Self(client, layout) = self;
-        let (chain, secrets) = (client.params.chain(), client.secrets()?);
-        start(sink, &client.params, &secrets.id, layout)?;
-        layout.shapes(chain).try_for_each(|shape| switching_key(chain, secrets, &shape)?.write(chain, sink))
-    }
-
-    fn decode(_: Head<'_>) -> Result<Packed<Self>> {
-        Err(Error::Internal("a server key is read as a `ServerKey`".into()))
-    }
-}
-
 impl<S: Scheme> ClientKey<S> {
     /// Saves what [`server_key_for`](Self::server_key_for) would make, with only one switching key in memory at a time.
     pub fn save_server_key(&self, rotations: &[Rotation], path: impl AsRef<Path>) -> Result<()> {
-        crate::format::Stored::save(
-            &Unmade(self.sharing_secrets(), KeyLayout::cut(&self.params, rotations)),
-            path,
-        )
+        let mut files = Transaction::new(Replace::AllButSecretKeys);
+        self.add_server_key(&mut files, rotations, path, |_| ())?;
+        files.commit()
+    }
+
+    /// [`save_server_key`](Self::save_server_key), among files that are saved together, and with a report after each switching
+    /// key. A step is one limb of one digit.
+    pub fn add_server_key(
+        &self,
+        files: &mut Transaction,
+        rotations: &[Rotation],
+        path: impl AsRef<Path>,
+        mut report: impl FnMut(Progress),
+    ) -> Result<()> {
+        let (chain, secrets, layout) =
+            (self.params.chain(), self.secrets()?, KeyLayout::cut(&self.params, rotations));
+        let steps = |shape: &KeyShape| shape.digits() * shape.basis().len();
+        let mut progress = Progress { done: 0, total: layout.shapes(chain).map(|shape| steps(&shape)).sum() };
+        files.add_with::<ServerKey<S>>(path.as_ref(), |mut file| {
+            let mut sink = Sink::new(&mut file, ServerKey::<S>::KIND, version(&layout, chain));
+            start(&mut sink, &self.params, &secrets.id, &layout)?;
+            for shape in layout.shapes(chain) {
+                switching_key(chain, secrets, &shape)?.write(chain, &mut sink)?;
+                progress.done += steps(&shape);
+                report(progress);
+            }
+            sink.finish()
+        })
     }
 }

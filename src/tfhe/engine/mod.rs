@@ -20,6 +20,7 @@ use super::circuit::{Block, Graph};
 use super::radix::Radix;
 use super::server_key::Parts;
 use super::{Plan, ServerKey};
+use crate::progress::Progress;
 use crate::{Device, Error, Result};
 
 /// Bootstraps for each lane between two reports of progress, each of which waits for the device.
@@ -33,16 +34,6 @@ pub struct Cost {
     pub levels: usize,
     /// Bootstraps in all. These set the time on a CPU, or on a GPU that is full.
     pub bootstraps: usize,
-}
-
-/// How far a computation, or the making of a key, has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The steps that have finished. In a computation a step is a bootstrap.
-    pub done: usize,
-    /// The steps in the whole work.
-    pub total: usize,
 }
 
 type Report<'a> = Option<&'a mut dyn FnMut(Progress) -> ControlFlow<()>>;

@@ -47,7 +47,7 @@ impl Job {
 
     /// Numbers that are uniform within a bound.
     fn reals(&mut self, count: usize, bound: f64) -> Vec<f64> {
-        (0..count).map(|_| self.numbers.next() as i64 as f64 / i64::MAX as f64 * bound).collect()
+        (0..count).map(|_| self.numbers.real() * bound).collect()
     }
 
     fn matrix(&mut self, rows: usize, columns: usize) -> Vec<Vec<f64>> {

@@ -5,6 +5,7 @@
 mod integers;
 mod jobs;
 mod products;
+mod refresh;
 mod rings;
 
 use std::cell::OnceCell;
@@ -82,6 +83,7 @@ fn cases() -> Vec<(String, Params, Work)> {
     let rings = rings::CASES
         .iter()
         .chain(jobs::CASES)
+        .chain(refresh::CASES)
         .map(|&(name, case)| (name.into(), Params::MULTI_BIT, Work::Ring(case)));
     let products = [(2048, 1024), (65536, 32)].map(|(size, count)| {
         (format!("fft128/{size}/{count}"), Params::MULTI_BIT, Work::Products(size, count))
@@ -196,5 +198,10 @@ impl Numbers {
         let mut bytes = [0; 8];
         self.0.fill(&mut bytes);
         u64::from_le_bytes(bytes)
+    }
+
+    /// A number that is uniform within ±1.
+    fn real(&mut self) -> f64 {
+        self.next() as i64 as f64 / i64::MAX as f64
     }
 }
