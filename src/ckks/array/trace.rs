@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(super) struct Log {
     /// The levels that a bootstrap leaves, if there can be any.
     pub depth_between_bootstraps: Option<usize>,
-    /// The most levels that a value has taken since it was fresh or refreshed.
+    /// The most levels that a value has taken since it was fresh or refreshed, or has needed at once.
     pub depth: usize,
     /// The largest magnitude of any slot.
     pub largest: f64,
@@ -60,9 +60,13 @@ impl Trace {
 
     /// The same slots, refreshed if they can be and lack room for a chain of products.
     pub fn with_depth(&self, depth: usize) -> Self {
-        let between = self.log.lock().depth_between_bootstraps;
-        if self.depth == 0 || between.is_none_or(|most| self.depth + depth <= most) {
-            return self.clone();
+        {
+            let mut log = self.log.lock();
+            let Some(most) = log.depth_between_bootstraps else { return self.clone() };
+            log.depth = log.depth.max(depth);
+            if self.depth == 0 || self.depth + depth <= most {
+                return self.clone();
+            }
         }
         let refresh = || {
             let refreshed = &mut self.log.lock().refreshed;

@@ -1,8 +1,7 @@
 //! One pass of a bootstrap: SlotsToCoeffs, ModRaise, CoeffsToSlots and EvalMod (Cheon, Han, Kim, Kim and Song, "Bootstrapping
 //! for approximate homomorphic encryption").
 //!
-//! With SlotsToCoeffs first, the sine works on the slots' own values. Its error then does not depend on how they are spread,
-//! and a value outside the bound spoils no other.
+//! With SlotsToCoeffs first, the sine works on the slots' own values. Its error then does not depend on how they are spread.
 
 use std::sync::Arc;
 

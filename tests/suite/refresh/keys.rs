@@ -65,11 +65,12 @@ fn only_one_pair_is_under_the_sparse_secret_and_it_has_the_least_modulus() {
 /// The dense secret would be secure in this ring, but no estimate covers the sparse one.
 #[test]
 fn a_smaller_ring_is_insecure_to_every_reader() {
-    let params = insecure_ring(builder(1, 1.0), 1 << 15).build().unwrap();
+    let params = insecure_ring(builder(1, 1.0).scale_bits(25), 1 << 15).build().unwrap();
     let mut file = Parts::of(&ClientKey::generate(&params).to_bytes().unwrap());
     let [q, p] = primes(&file.description).map(<[u64]>::to_vec);
-    assert!(bits(&q) + bits(&p[..1]) <= most_bits(1 << 15));
-    file.description.splice(2 + q.len()..3 + q.len() + p.len(), [1, p[0]]);
+    let special = Params::from_bits(1 << 15, &[60, 60, 60], &[60], 57).unwrap().primes()[2];
+    assert!(bits(&q) + bits(&[special]) <= most_bits(1 << 15));
+    file.description.splice(2 + q.len()..3 + q.len() + p.len(), [1, special]);
     let bytes = file.sealed();
     let opened = ClientKey::from_bytes(&bytes).unwrap();
     assert!(!opened.params().is_secure() && opened.params().to_bytes().is_err());
@@ -90,7 +91,8 @@ fn a_smaller_ring_is_insecure_to_every_reader() {
 fn a_file_cannot_give_the_sparse_secret_a_larger_modulus() {
     let mut file = Parts::of(&builder(1, 1.0).build().unwrap().to_bytes().unwrap());
     assert!(Params::from_bytes(&file.sealed()).unwrap().is_secure());
-    file.description.swap(2, 12);
+    // The first prime has 43 bits, and the next one 49.
+    file.description.swap(2, 3);
     assert_refused(Params::from_bytes(&file.sealed()), "the sizes that a bootstrap needs");
 }
 

@@ -163,6 +163,7 @@ fn a_refreshed_value_is_the_same_after_a_file() {
     let x = world.worn(&[0.5]).bootstrap();
     let stored = world.compute(&x);
     let reopened = world.server.load(&Stored::from_bytes(&stored.to_bytes().unwrap()).unwrap()).unwrap();
-    assert_eq!(world.compute(&squarings(&reopened, 3)).digest(), world.compute(&squarings(&x, 3)).digest());
+    let [after, without] = [&reopened, &x].map(|x| squarings(x, 3));
+    assert!(world.decrypt(&after) == world.decrypt(&without) && bootstraps(&world.compute(&after)) == 2);
     assert_eq!(residues(&stored).len(), 2 * residues(&world.client.encrypt(&[0.5]).unwrap()).len());
 }

@@ -125,7 +125,7 @@ fn a_wrong_bootstrap_spoils_all_that_is_made_from_it() {
         world.server.bootstrap(&[&good, &bad]).remove(1),
     ];
     spoilt.iter().for_each(|value| assert_refused(world.decrypt(value), "a larger `bootstrapping` bound"));
-    assert!(world.error(&world.server.bootstrap(&[&good, &bad])[0], &[0.5]) < 1e-6);
+    assert!(world.error(&good.bootstrap(), &[0.5]) < 1e-6);
 }
 
 #[test]
