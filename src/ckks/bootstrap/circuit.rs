@@ -4,12 +4,13 @@
 //! With SlotsToCoeffs first, the sine works on the slots' own values. Its error then does not depend on how they are spread.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::dft::{Dft, Direction};
 use super::eval_mod::{REACH, cosine_series, eval_mod};
 use super::settings::{EVAL_MOD_BITS, RATIO};
 use crate::ckks::level::Server;
-use crate::ring::{Basis, Poly, Scalar};
+use crate::ring::{Basis, DeviceRing, Poly, Scalar};
 use crate::rlwe::cipher::Cipher;
 use crate::rlwe::encapsulation::BootstrapKeys;
 use crate::rlwe::galois::GaloisKeys;
@@ -102,22 +103,46 @@ impl<'a> Circuit<'a> {
     /// Takes one projected value, or two real ones, to the top level. Each comes with the size that the bound will have there.
     pub fn pass(&self, inputs: &[(Cipher, f64)]) -> Result<Vec<Cipher>> {
         let Self { server, keys, prepared, .. } = self;
+        let mut watch = Stopwatch::start(&server.ring);
         let packed =
             inputs[1..].iter().fold(inputs[0].0.clone(), |re, (im, _)| self.plus(&re, &self.times_i(im), 1));
         let coefficients = prepared.to_coeffs.apply(server, &keys.low, &packed)?;
+        watch.lap("SlotsToCoeffs", &coefficients.0)?;
         let raised =
             keys.mod_raise(&server.ring, &server.params.chain, &coefficients, prepared.to_slots.limbs);
+        watch.lap("ModRaise", &raised.0)?;
         let slots = prepared.to_slots.apply(server, &keys.high, &self.trace(raised)?)?;
-
         let conjugate = self.conjugate(&slots)?;
+        watch.lap("CoeffsToSlots", &conjugate.0)?;
+
         let reduce = |part: Cipher, bound: f64| eval_mod(server, &prepared.series, part, bound);
         let re = reduce(self.plus(&slots, &conjugate, 1), inputs[0].1)?;
         let im = |bound: f64| reduce(self.times_i(&self.plus(&conjugate, &slots, -1)), bound);
-        Ok(match inputs {
+        let outputs = match inputs {
             [_, (_, bound)] => vec![re, im(*bound)?],
             _ if self.is_real => vec![re],
             _ => vec![self.plus(&re, &self.times_i(&im(inputs[0].1)?), 1)],
-        })
+        };
+        watch.lap("EvalMod", outputs.iter().flat_map(|output| &output.0))?;
+        Ok(outputs)
+    }
+}
+
+/// Logs the time of each stage, if the log is at its finest level. Otherwise it waits for nothing.
+struct Stopwatch<'a>(&'a DeviceRing, Option<Instant>);
+
+impl<'a> Stopwatch<'a> {
+    fn start(ring: &'a DeviceRing) -> Self {
+        Self(ring, log::log_enabled!(log::Level::Trace).then(Instant::now))
+    }
+
+    fn lap<'b>(&mut self, stage: &str, results: impl IntoIterator<Item = &'b Poly> + Clone) -> Result<()> {
+        if let Some(start) = &mut self.1 {
+            self.0.finish(results)?;
+            log::trace!("{stage} took {:.2} ms", start.elapsed().as_secs_f64() * 1e3);
+            *start = Instant::now();
+        }
+        Ok(())
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Options {
     /// Use this plan for every circuit, in place of the one that suits each
     #[arg(long, ignore_case = true)]
     plan: Option<PlanName>,
+    /// Wait for each stage of a CKKS bootstrap, and note its time
+    #[arg(long)]
+    stages: bool,
 }
 
 /// Keys, and where they compute.
@@ -111,6 +114,9 @@ pub fn run(common: &Common, options: &Options) -> Outcome {
         options.prefixes.is_empty() || options.prefixes.iter().any(|prefix| chooses(prefix, &case.0))
     });
 
+    if options.stages {
+        log::set_max_level(log::LevelFilter::Trace);
+    }
     let device = common.open()?;
     for cases in cases.chunk_by(|a, b| a.1 == b.1) {
         let client = ClientKey::generate(&cases[0].1);
