@@ -7,6 +7,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Zeroable;
+use lockstep_reference::cpu::prefer_huge_pages;
 use zeroize::Zeroize;
 
 use crate::{Error, Result};
@@ -129,7 +130,8 @@ impl Words {
     /// Zeros that need no wiping.
     pub fn public_zeros(count: usize) -> Result<Self> {
         const LINE: usize = 128;
-        let padded: Vec<u64> = sparse_zeros(count.saturating_add(LINE / 8))?;
+        let mut padded: Vec<u64> = sparse_zeros(count.saturating_add(LINE / 8))?;
+        prefer_huge_pages(padded.as_mut_ptr().cast(), size_of_val(&padded[..]));
         let start = padded.as_ptr().addr().wrapping_neg() % LINE / 8;
         Ok(Self { padded, range: start..start + count, is_secret: false })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Builder;
-use super::bootstrap::settings::{EVAL_MOD_SCALE, SPECIAL_BITS, Settings, UPPER_LIMBS};
+use super::bootstrap::settings::{EVAL_MOD_SCALE, SPECIAL_BITS, Settings, UPPER_LIMBS, widest_digit};
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS};
 use crate::rlwe::key_layout::KeyLayout;
 use crate::rlwe::matrix::{rotations_for_matrix, rotations_for_sums};
@@ -69,7 +69,9 @@ impl Params {
         base: usize,
         bootstrap: Option<Settings>,
     ) -> Result<Self> {
-        let chain = Chain::new(layout, 0, None)?;
+        let widest = bootstrap.and_then(|_| widest_digit(layout.q_bits, layout.p_bits.iter().sum()));
+        let chain =
+            Chain::new(&Layout { digit_limbs: widest.unwrap_or(layout.digit_limbs), ..*layout }, 0, None)?;
         let top = chain.limbs.saturating_sub(bootstrap.map_or(0, |_| UPPER_LIMBS));
         let (first, later) = layout.q_bits[..top].split_at_checked(base).unwrap_or_default();
         if !(20..=first.iter().sum::<u32>().min(PRIME_BITS).saturating_sub(3)).contains(&scale_bits) {
@@ -86,6 +88,7 @@ impl Params {
             settings.check(scale_bits, later.len())?;
             if layout.q_bits != settings.q_bits(layout.size, scale_bits, later.len())
                 || first != settings.base_bits(layout.size, scale_bits)
+                || widest.is_none()
                 || !layout.p_bits.iter().all(|bits| SPECIAL_BITS.contains(bits))
             {
                 return Err(Error::Invalid("the primes do not have the sizes that a bootstrap needs".into()));

@@ -24,6 +24,7 @@ pub use graph::{Poly, Scalar, Sum, Term};
 use launch::place;
 pub use memo::Memo;
 use pool::Pool;
+use schedule::Window;
 use steps::{ConversionKey, DigitBases, PrimeProduct};
 
 use crate::{Device, Error, Result};
@@ -32,6 +33,8 @@ use crate::{Device, Error, Result};
 const WINDOW_PER_LANE: usize = 4 << 20;
 /// The least and the most bytes of results that are scheduled together.
 const WINDOW: [usize; 2] = [16 << 20, 512 << 20];
+/// The least for a run of sums of products.
+const PRODUCT_WINDOW: usize = 256 << 20;
 /// Polynomials with this many words gain nothing from sharing their launches.
 const LARGE: usize = 1 << 20;
 /// Pending work is started once it has this many nodes, which bounds the host's memory for it.
@@ -76,7 +79,7 @@ pub struct DeviceRing {
     spec: RingSpec,
     tables: Tables,
     pool: Arc<Pool>,
-    window_rows: usize,
+    window: Window,
     serials: AtomicU64,
     backlog: Mutex<Backlog>,
     /// Held from when a buffer is taken until the calls that fill it are queued.
@@ -91,10 +94,14 @@ impl DeviceRing {
     pub fn new(device: &Device, size: usize, primes: &[u64]) -> Result<Self> {
         let backend = crate::device::backend(device).clone();
         let spec = RingSpec::new(size, primes)?;
+        let window = (backend.lanes() * WINDOW_PER_LANE).clamp(WINDOW[0], WINDOW[1]);
         Ok(Self {
             tables: backend.load(&Source::Ring(spec.clone()))?,
             pool: Pool::new(backend.clone(), spec.width()),
-            window_rows: (backend.lanes() * WINDOW_PER_LANE).clamp(WINDOW[0], WINDOW[1]) / (8 * size),
+            window: Window {
+                rows: window / (8 * size),
+                product_rows: window.max(PRODUCT_WINDOW) / (8 * size),
+            },
             spec,
             backend,
             serials: AtomicU64::new(0),
@@ -151,11 +158,13 @@ impl DeviceRing {
 
     fn start_nodes(&self, roots: &[Arc<Node>]) -> Result<()> {
         let _turn = self.turn.lock();
-        let mut window_rows = self.window_rows;
+        let mut window = self.window;
         loop {
-            let batches = schedule::batches(roots, window_rows, self.moduli());
+            let batches = schedule::batches(roots, window, self.moduli());
             match batches.into_iter().try_for_each(|(kind, tasks)| self.launch(kind, &tasks)) {
-                Err(Error::OutOfMemory(_)) if window_rows > 1 => window_rows /= 8,
+                Err(Error::OutOfMemory(_)) if window.product_rows > 1 => {
+                    window = Window { rows: window.rows / 8, product_rows: window.product_rows / 8 };
+                }
                 outcome => return outcome,
             }
         }

@@ -42,6 +42,12 @@ pub(super) struct Task {
     pub operation: Arc<Operation>,
 }
 
+impl Task {
+    fn has_products(&self) -> bool {
+        matches!(&*self.operation, Operation::Sum(sum) if sum.terms.iter().any(|term| matches!(term, Term::Product(..))))
+    }
+}
+
 /// What the tasks of a batch have in common. Batches run in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
@@ -53,19 +59,27 @@ struct Turn {
     kept: bool,
 }
 
-/// The batches that make some nodes, in order. A window's results have about `window_rows` rows.
-pub(super) fn batches(roots: &[Arc<Node>], window_rows: usize, moduli: &[Modulus]) -> Vec<(Kind, Vec<Task>)> {
+/// About how many rows the results of a window have.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub rows: usize,
+    /// The same where a run of sums of products ends it. Those share their operands, which one launch reads only once.
+    pub product_rows: usize,
+}
+
+/// The batches that make some nodes, in order.
+pub(super) fn batches(roots: &[Arc<Node>], limit: Window, moduli: &[Modulus]) -> Vec<(Kind, Vec<Task>)> {
     let tasks = fuse(needed(roots), moduli);
     // A lone operation on values that are ready, such as one sum, needs no more thought.
     if let [first, ..] = &tasks[..]
         && tasks.len() == roots.len()
-        && tasks.iter().map(|task| task.node.basis.len()).sum::<usize>() <= window_rows
+        && tasks.iter().map(|task| task.node.basis.len()).sum::<usize>() <= limit.rows
         && tasks.iter().all(|task| Kind::of(&task.operation) == Kind::of(&first.operation))
         && tasks.iter().flat_map(|task| task.operation.operands()).all(|poly| poly.node.is_ready())
     {
         return vec![(Kind::of(&first.operation), tasks)];
     }
-    let turns = turns(&tasks, window_rows);
+    let turns = turns(&tasks, limit);
     let mut ordered: Vec<_> = turns.into_iter().zip(tasks).collect();
     ordered.sort_by_key(|(turn, _)| *turn);
     let mut batches: Vec<(Kind, Vec<Task>)> = Vec::new();
@@ -111,7 +125,7 @@ fn components(producers: &[&[usize]]) -> Vec<usize> {
 
 /// Each task's turn. A computation that is independent of the others is split between windows only if it is too large for
 /// one. Its values then stay in the cache, and several devices can share such computations.
-fn turns(tasks: &[Task], window_rows: usize) -> Vec<Turn> {
+fn turns(tasks: &[Task], limit: Window) -> Vec<Turn> {
     let serials: Vec<u64> = tasks.iter().map(|task| task.node.serial).collect();
     let (mut edges, mut ends) = (Vec::with_capacity(4 * tasks.len()), Vec::with_capacity(tasks.len() + 1));
     ends.push(0);
@@ -139,7 +153,9 @@ fn turns(tasks: &[Task], window_rows: usize) -> Vec<Turn> {
     for component in order.chunk_by(|&a, &b| leaders[a] == leaders[b]) {
         for (index, &task) in component.iter().enumerate() {
             let next = if index == 0 { component.iter().map(size).sum() } else { size(&task) };
-            if rows > 0 && rows + next > window_rows {
+            let is_run =
+                index > 0 && [component[index - 1], task].iter().all(|&task| tasks[task].has_products());
+            if rows > 0 && rows + next > if is_run { limit.product_rows } else { limit.rows } {
                 (window, rows) = (window + 1, 0);
             }
             rows += size(&task);

@@ -89,6 +89,8 @@ pub struct Layout<'a> {
     pub size: usize,
     pub q_bits: &'a [u32],
     pub p_bits: &'a [u32],
+    /// The primes of Q in a digit of the standard gadget.
+    pub digit_limbs: usize,
     pub secure: bool,
     /// The primes themselves, if a file has given them.
     pub primes: &'a [u64],
@@ -96,11 +98,11 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub fn new(size: usize, q_bits: &'a [u32], p_bits: &'a [u32], secure: bool) -> Self {
-        Self { size, q_bits, p_bits, secure, primes: &[] }
+        Self { size, q_bits, p_bits, digit_limbs: p_bits.len(), secure, primes: &[] }
     }
 
     pub fn check(&self) -> Result<()> {
-        let &Self { size, q_bits, p_bits, secure, primes } = self;
+        let &Self { size, q_bits, p_bits, digit_limbs, secure, primes } = self;
         RingSpec::new(size, primes)?;
         let refuse = |cause: String| Err(Error::Invalid(cause));
         if [q_bits, p_bits].iter().any(|bits| !(1..MAX_TERMS - 2).contains(&bits.len())) {
@@ -123,10 +125,7 @@ impl<'a> Layout<'a> {
                 secure_bits(size)
             ));
         }
-        match q_bits
-            .chunks(p_bits.len())
-            .map(|digit| digit.iter().sum::<u32>())
-            .find(|&digit| digit > special)
+        match q_bits.chunks(digit_limbs).map(|digit| digit.iter().sum::<u32>()).find(|&digit| digit > special)
         {
             Some(digit) => refuse(format!(
                 "P has {special} bits, too few to switch keys on {digit} bits of Q at a time; make its primes as large as Q's"
@@ -143,6 +142,7 @@ pub struct Chain {
     /// Primes in Q, and in P.
     pub(crate) limbs: usize,
     pub(crate) special: usize,
+    pub(crate) digit_limbs: usize,
     level: Level,
     transforms: Vec<OnceLock<Ntt>>,
     first_twiddles: Vec<OnceLock<Vec<Factor>>>,
@@ -171,6 +171,7 @@ impl Chain {
             moduli: RingSpec::new(layout.size, &primes)?.moduli().to_vec(),
             limbs: layout.q_bits.len(),
             special: layout.p_bits.len(),
+            digit_limbs: layout.digit_limbs,
             level: Level::detect()?,
             transforms: primes.iter().map(|_| OnceLock::new()).collect(),
             first_twiddles: primes.iter().map(|_| OnceLock::new()).collect(),
@@ -178,9 +179,9 @@ impl Chain {
         Ok(chain.shared())
     }
 
-    /// Whether two chains have the same size and primes.
+    /// Whether two chains have the same size, primes and digits.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        let sizes = |chain: &Self| (chain.size, chain.limbs, chain.special);
+        let sizes = |chain: &Self| (chain.size, chain.limbs, chain.special, chain.digit_limbs);
         std::ptr::eq(self, other) || (sizes(self) == sizes(other) && self.moduli == other.moduli)
     }
 

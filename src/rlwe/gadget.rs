@@ -28,10 +28,10 @@ pub(crate) fn switching_cost(limbs: usize, digit_limbs: usize, special: usize) -
 }
 
 impl Gadget {
-    /// The parameters' own: all of P, and as many primes of Q in a digit.
+    /// The parameters' own, which has all of P.
     pub fn standard(chain: &Chain) -> Self {
         let special = (chain.limbs..chain.limbs + chain.special).map(|prime| prime as u32).collect();
-        Self { digit_limbs: chain.special, special }
+        Self { digit_limbs: chain.digit_limbs, special }
     }
 
     /// The cheapest for keys that have at most `limbs` primes of Q.

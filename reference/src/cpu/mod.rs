@@ -55,8 +55,9 @@ fn zeroed<T: Copy + Default>(length: usize) -> Result<Buffer<T>> {
     Ok(buffer)
 }
 
-/// Keys and limbs are read in many streams at once, which small pages slow down by half.
-fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+/// Asks the system for huge pages under some memory that has not been touched. Keys and limbs are read in many streams at
+/// once, which small pages slow down by half.
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     const PAGE: usize = 2 << 20;
     let skipped = start.align_offset(PAGE);
     let (start, bytes) = (start.wrapping_add(skipped), bytes.saturating_sub(skipped) / PAGE * PAGE);

@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use super::conversion::{self, Convert, PIECE};
 use super::ntt::Ntt;
 use super::simd::{Kernel, Lanes};
-use super::sum::Sum;
+use super::sum::{self, Share, Sum};
 use super::{Cpu, words, words_mut};
-use crate::kernels::{self, SumJob};
+use crate::kernels;
 use crate::rns::{Modulus, NttJob, RingSpec};
 use crate::{Inputs, Result, Rows, Runs};
 
@@ -61,24 +61,22 @@ impl Kernel for Lift<'_> {
     }
 }
 
-impl Cpu {
-    /// Calls `each` on every job and its target row. `target` gives that row, which grows from job to job, and the prime.
-    /// Jobs of one prime run together, since they read the same twiddles or digits.
-    fn for_each_job<J: Sync>(
-        &self,
-        jobs: &[J],
-        target: fn(&J) -> (u32, u32),
-        to: &mut Rows,
-        each: impl Fn(&J, &mut [u64]) + Sync,
-    ) -> Result<()> {
-        let size = to.width() / 2;
-        let mut limbs = (0..).zip(cast_slice_mut(words_mut(to)?).chunks_mut(size));
-        let with_limb = |job| Some((job, limbs.find(|limb| limb.0 == target(job).0)?.1));
-        let mut work: Vec<_> = jobs.iter().filter_map(with_limb).collect();
-        work.sort_by_key(|work| target(work.0).1);
-        self.workers.for_each(work.into_par_iter(), |(job, limb)| each(job, limb))
-    }
+/// Each job with its target row. `target` gives that row, which grows from job to job, and the prime. Jobs of one prime come
+/// together, since they read the same twiddles or digits.
+fn with_targets<'a, J>(
+    jobs: &'a [J],
+    target: fn(&J) -> (u32, u32),
+    to: &'a mut Rows,
+) -> Result<Vec<(&'a J, &'a mut [u64])>> {
+    let size = to.width() / 2;
+    let mut limbs = (0..).zip(cast_slice_mut(words_mut(to)?).chunks_mut(size));
+    let with_limb = |job| Some((job, limbs.find(|limb| limb.0 == target(job).0)?.1));
+    let mut work: Vec<_> = jobs.iter().filter_map(with_limb).collect();
+    work.sort_by_key(|work| target(work.0).1);
+    Ok(work)
+}
 
+impl Cpu {
     /// The twiddles of every prime.
     pub(super) fn load_ring(&self, ring: &RingSpec) -> Result<Vec<Ntt>> {
         let tables = ring.moduli().par_iter().map(|&modulus| Ntt::new(self.level, ring.size(), modulus));
@@ -91,7 +89,7 @@ impl Runs<kernels::Ntt> for Cpu {
         let tables = inputs.storage::<Vec<Ntt>>()?;
         let moduli = inputs.ring()?.moduli();
         let from = inputs.from[0].map(Limbs::of).transpose()?;
-        let transform = |job: &NttJob, limb: &mut [u64]| {
+        let transform = |(job, limb): (&NttJob, &mut [u64])| {
             let from = from.map(|from| from.row(job.from as usize));
             if job.from_prime != job.prime {
                 let primes = [job.from_prime, job.prime].map(|prime| moduli[prime as usize]);
@@ -101,7 +99,8 @@ impl Runs<kernels::Ntt> for Cpu {
             }
             tables[job.prime as usize].run(call.inverse, limb);
         };
-        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, transform)
+        let work = with_targets(&call.jobs, |job| (job.to, job.prime), to)?;
+        self.workers.for_each(work.into_par_iter(), transform)
     }
 }
 
@@ -110,11 +109,23 @@ impl Runs<kernels::SumOfProducts> for Cpu {
         let moduli = inputs.ring()?.moduli();
         let from = (0..inputs.from.len()).map(|index| Limbs::of(inputs.source(index)?));
         let from = &from.collect::<Result<Vec<_>>>()?;
-        let sum = |job: &SumJob, to: &mut [u64]| {
+        let size = to.width() / 2;
+        let (jobs, limbs): (Vec<_>, Vec<_>) =
+            with_targets(&call.jobs, |job| (job.to, job.prime), to)?.into_iter().unzip();
+        let sum = |job| {
             let (products, multiples) = call.terms_of(job);
-            self.level.run((Sum { m: moduli[job.prime as usize], from, job, products, multiples }, to))
+            Sum { m: moduli[job.prime as usize], from, job, products, multiples }
         };
-        self.for_each_job(&call.jobs, |job| (job.to, job.prime), to, sum)
+        let (sums, mut limbs): (Vec<_>, _) = (jobs.into_iter().map(sum).collect(), limbs.into_iter());
+        let groups =
+            sums.chunk_by(|a, b| a.job.prime == b.job.prime && a.job.products > 0 && b.job.products > 0);
+        let mut groups: Vec<_> = groups.map(|sums| (sums, sum::targets(sums, &mut limbs, size))).collect();
+        // Each share is about as much work as one sum, and has whole blocks.
+        let shares = groups.iter_mut().flat_map(|(sums, targets)| {
+            let length = (targets.len() / sums.len()).next_multiple_of(sums.len());
+            targets.chunks_mut(length).map(|targets| Share { sums, targets, size })
+        });
+        self.workers.for_each(shares.collect::<Vec<_>>().into_par_iter(), |share| self.level.run(share))
     }
 }
 

@@ -148,30 +148,68 @@ fn permute(from: &Block, to: &mut [u64], start: usize, galois: u32, size: usize)
     }
 }
 
-impl Kernel for (Sum<'_>, &mut [u64]) {
+/// Some blocks of all the sums modulo one prime. Those share operands, such as a key switch's digits, so each block of the
+/// operands is used for every sum while it is in the cache.
+pub(super) struct Share<'a, 'b> {
+    pub sums: &'a [Sum<'a>],
+    /// By the operands' block, and then by sum.
+    pub targets: &'a mut [Target<'b>],
+    /// The words in a limb.
+    pub size: usize,
+}
+
+/// A block of a result.
+#[derive(Default)]
+pub(super) struct Target<'a> {
+    /// Its first word in its limb.
+    start: usize,
+    words: &'a mut [u64],
+}
+
+/// The blocks of some sums' results, in the order of a [`Share`].
+pub(super) fn targets<'a>(
+    sums: &[Sum<'_>],
+    limbs: impl Iterator<Item = &'a mut [u64]>,
+    size: usize,
+) -> Vec<Target<'a>> {
+    let mut targets: Vec<_> =
+        std::iter::repeat_with(Target::default).take(sums.len() * (size / BLOCK)).collect();
+    for (index, (sum, limb)) in sums.iter().zip(limbs).enumerate() {
+        for (start, words) in (0..).step_by(BLOCK).zip(limb.chunks_exact_mut(BLOCK)) {
+            targets[galois_source(start, sum.job.galois, size) / BLOCK * sums.len() + index] =
+                Target { start, words };
+        }
+    }
+    targets
+}
+
+impl Kernel for Share<'_, '_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Lanes<L>, const L: usize>(self, s: S) {
-        let (sum, to) = self;
-        let (m, galois, size) = (sum.m, sum.job.galois, to.len());
+        let (m, size) = (self.sums[0].m, self.size);
         let halves = Halves::new(s, m.q);
         let montgomery = (halves, halves.repeat(halves::factor(&m, m.reduce_wide(1 << 64))));
         let doubles = Doubles::new(s, m.q);
-        let factors: Vec<_> = sum.multiples.iter().map(|term| halves::factor(&m, term.factor)).collect();
+        let factors =
+            |sum: &Sum<'_>| sum.multiples.iter().map(|term| halves::factor(&m, term.factor)).collect();
+        let factors: Vec<Vec<_>> = self.sums.iter().map(factors).collect();
         let mut room = [Block([0; BLOCK]), Block([0; BLOCK])];
         let mut unmoved = Block([0; BLOCK]);
-        for (target, to) in (0..).step_by(BLOCK).zip(to.chunks_exact_mut(BLOCK)) {
-            let start = galois_source(target, galois, size) / BLOCK * BLOCK;
-            let sums: &mut [S::u64s] = cast_slice_mut(if galois == 1 { &mut *to } else { &mut unmoved.0 });
+        for (target, (sum, factors)) in self.targets.iter_mut().zip(self.sums.iter().zip(&factors).cycle()) {
+            let galois = sum.job.galois;
+            let start = galois_source(target.start, galois, size) / BLOCK * BLOCK;
+            let sums: &mut [S::u64s] =
+                cast_slice_mut(if galois == 1 { &mut *target.words } else { &mut unmoved.0 });
             if m.q >> SMALL_BITS == 0 {
                 sum.add_products(s, doubles, start, &mut room, sums);
             } else {
                 sum.add_products(s, montgomery, start, &mut room, sums);
             }
-            sum.add_multiples(halves, &factors, start, &mut room[0], sums);
+            sum.add_multiples(halves, factors, start, &mut room[0], sums);
             if galois != 1 {
-                permute(&unmoved, to, target, galois, size);
+                permute(&unmoved, target.words, target.start, galois, size);
             }
         }
     }

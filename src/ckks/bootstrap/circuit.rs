@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::dft::{Dft, Direction};
+use super::dft::{Dft, Direction, Trace};
 use super::eval_mod::{REACH, cosine_series, eval_mod};
 use super::settings::{EVAL_MOD_BITS, RATIO};
 use crate::ckks::level::Server;
@@ -22,6 +22,8 @@ use crate::{Error, Result};
 struct Prepared {
     to_coeffs: Dft,
     to_slots: Dft,
+    /// The traces before SlotsToCoeffs, and before CoeffsToSlots.
+    traces: [Trace; 2],
     series: Vec<f64>,
     /// X^(N/2), which is i in every twisted slot.
     i: Poly,
@@ -39,7 +41,8 @@ impl Prepared {
         let to_slots = Dft::new(params, Direction::ToSlots, period, gain, [limbs, params.chain.limbs])?;
         let (basis, monomial) = (Basis::first(limbs), Coefficients::narrow(vec![0, 0, 1, 0]));
         let i = server.upload_plaintexts(&[Encoded { coefficients: monomial, norm: 0.0 }], &basis)?;
-        Ok(Self { to_coeffs, to_slots, series: cosine_series(), i: server.expand(&i[0], &basis) })
+        let traces = [params.unspared(), to_slots.limbs].map(|limbs| Trace::new(params, period, limbs));
+        Ok(Self { to_coeffs, to_slots, traces, series: cosine_series(), i: server.expand(&i[0], &basis) })
     }
 }
 
@@ -53,7 +56,6 @@ pub(super) struct Circuit<'a> {
     server: &'a Server,
     keys: &'a BootstrapKeys,
     prepared: Arc<Prepared>,
-    period: usize,
     is_real: bool,
 }
 
@@ -64,7 +66,7 @@ impl<'a> Circuit<'a> {
         let prepare = || Ok(Arc::new(Prepared::new(server, period, bound)?) as _);
         let prepared = server.circuits.get(&server.ring, period, false, prepare)?;
         let keys = server.bootstrap.as_ref().ok_or_else(missing)?;
-        Ok(Self { server, keys, prepared: prepared.downcast().map_err(|_| missing())?, period, is_real })
+        Ok(Self { server, keys, prepared: prepared.downcast().map_err(|_| missing())?, is_real })
     }
 
     pub fn plus(&self, a: &Cipher, b: &Cipher, factor: i64) -> Cipher {
@@ -84,20 +86,10 @@ impl<'a> Circuit<'a> {
         self.server.automorphisms(self.keys_for(cipher), cipher, &[self.server.params.chain.conjugation()])
     }
 
-    /// The sum of the rotations by every multiple of the period. That is the trace to the subring of such slots.
-    fn trace(&self, cipher: Cipher) -> Result<Cipher> {
-        let (params, keys) = (&self.server.params, self.keys_for(&cipher));
-        (self.period.ilog2()..params.slots().ilog2()).try_fold(cipher, |sum, log| {
-            let route = keys.route(&params.chain, 1 << log, sum.limbs());
-            let route = route.ok_or_else(|| Error::Internal("a bootstrap lacks a rotation".into()))?;
-            Ok(self.plus(&sum, &self.server.automorphisms(keys, &sum, &route)?, 1))
-        })
-    }
-
     /// A value times the [gain](projection_gain), without the part of its noise that is not of this circuit's kind.
     pub fn project(&self, cipher: &Cipher) -> Result<Cipher> {
         let other = if self.is_real { self.conjugate(cipher)? } else { cipher.clone() };
-        self.trace(self.plus(cipher, &other, 1))
+        self.prepared.traces[0].apply(self.server, &self.keys.low, self.plus(cipher, &other, 1))
     }
 
     /// Takes one projected value, or two real ones, to the top level. Each comes with the size that the bound will have there.
@@ -111,7 +103,8 @@ impl<'a> Circuit<'a> {
         let raised =
             keys.mod_raise(&server.ring, &server.params.chain, &coefficients, prepared.to_slots.limbs);
         watch.lap("ModRaise", &raised.0)?;
-        let slots = prepared.to_slots.apply(server, &keys.high, &self.trace(raised)?)?;
+        let traced = prepared.traces[1].apply(server, &keys.high, raised)?;
+        let slots = prepared.to_slots.apply(server, &keys.high, &traced)?;
         let conjugate = self.conjugate(&slots)?;
         watch.lap("CoeffsToSlots", &conjugate.0)?;
 

@@ -44,18 +44,42 @@ pub(super) fn periods(slots: usize) -> [usize; FACTORS] {
 /// The steps that get keys. The plan of each factor finds its baby steps and giant steps among them.
 pub(in crate::ckks) fn steps(slots: usize, few_keys: bool) -> Vec<isize> {
     let of_factor = |factor: Factor| {
-        let (quarter, is_last) = (factor.radix as isize / 4, factor.period() == slots);
-        let multiples = match (few_keys, is_last) {
-            (true, true) => vec![1, quarter],
+        let (quarter, reach) = (factor.radix as isize / 4, factor.reach(slots));
+        let multiples = match few_keys {
+            true if factor.period() == slots => vec![1, 2, quarter],
             // The next factor's first key takes these giant steps to the diagonals on the other side.
-            (true, false) if factor.stride == 1 => vec![1, -quarter],
-            (true, false) => vec![1, 2, -quarter],
-            (false, true) => (1..=quarter).chain([2 * quarter]).collect(),
-            (false, false) => (1..=quarter).chain([2 * quarter, -2 * quarter]).collect(),
+            true => vec![1, 2, -quarter],
+            false => (1..=reach).chain([2 * reach + 1]).flat_map(|multiple| [multiple, -multiple]).collect(),
         };
         multiples.into_iter().map(move |multiple| multiple * factor.stride as isize)
     };
     factors(slots).into_iter().flat_map(of_factor).collect()
+}
+
+/// The sum of the rotations by every multiple of a period, which is the trace to the subring of slots with that period.
+///
+/// It is the factors that the period's FFT leaves out, with ones for their entries. Those take no level.
+pub(super) struct Trace(Vec<Transform<Params>>);
+
+impl Trace {
+    /// The trace of ciphertexts that have this many primes.
+    pub fn new(params: &Params, period: usize, limbs: usize) -> Self {
+        let (slots, one) = (params.slots(), Complex64::from(1.0 / params.scales[limbs - 1]));
+        let sum = |factor: Factor| {
+            let mut transform = Transform::new(2, factor.period(), true);
+            let diagonal = |number: isize| (number, vec![(0, one), (1, one)]);
+            transform.outputs.push(factor.diagonals(factor.period()).map(diagonal).collect());
+            transform.stride = factor.giant_step(slots);
+            transform
+        };
+        Self(factors(slots).into_iter().rev().filter(|factor| factor.period() > period).map(sum).collect())
+    }
+
+    pub fn apply(&self, server: &Server, keys: &GaloisKeys, cipher: Cipher) -> Result<Cipher> {
+        self.0.iter().try_fold(cipher, |cipher, sum| {
+            Ok(sum.apply(server, keys, &cipher, 0, cipher.limbs())?.remove(0).cipher)
+        })
+    }
 }
 
 /// The twiddles of an FFT of some slots.
@@ -109,6 +133,23 @@ impl Factor {
         self.stride * self.radix
     }
 
+    /// How many strides its baby steps go to either side, in a ring with this many slots. Each has a key of its own, and costs
+    /// about a sixth of a giant step.
+    fn reach(self, slots: usize) -> isize {
+        (self.radix as isize / if self.period() == slots { 6 } else { 5 }).clamp(1, 6)
+    }
+
+    fn giant_step(self, slots: usize) -> usize {
+        (2 * self.reach(slots) as usize + 1) * self.stride
+    }
+
+    /// The numbers of its diagonals, for slots with this period. If that is its own, they wrap round, and are half as many.
+    fn diagonals(self, period: usize) -> impl Iterator<Item = isize> {
+        let radix = self.radix as isize;
+        let multiples = if self.period() == period { -radix / 2..radix / 2 } else { 1 - radix..radix };
+        multiples.map(move |multiple| multiple * self.stride as isize)
+    }
+
     /// The bits in the rounding error of an entry, whose plaintext has twice the period in coefficients.
     fn rounding_bits(self) -> u32 {
         self.period().ilog2() / 2
@@ -116,13 +157,12 @@ impl Factor {
 
     /// Its matrix times `size`, for slots with as long a period as the twiddles have.
     fn transform(self, twiddles: &Twiddles, direction: Direction, size: f64) -> Result<Transform<Params>> {
-        let (period, radix) = (self.period(), self.radix as isize);
-        let is_cyclic = period == twiddles.roots.len();
-        let diagonal = |&multiple: &isize| {
-            let number = multiple * self.stride as isize;
+        let (period, is_cyclic) = (self.period(), self.period() == twiddles.roots.len());
+        let diagonal = |&number: &isize| {
             let entry = |row: usize| {
-                let column =
-                    row.checked_add_signed(number).filter(|&column| is_cyclic || column < period)? % period;
+                let column = Some(row.wrapping_add_signed(number))
+                    .filter(|&column| is_cyclic || column < period)?
+                    % period;
                 let entry = match direction {
                     Direction::ToCoeffs => twiddles.entry(self, row, column),
                     Direction::ToSlots => twiddles.entry(self, column, row).conj(),
@@ -131,9 +171,9 @@ impl Factor {
             };
             Ok((number, collect(period, (0..period).filter_map(entry))?))
         };
-        let multiples: Vec<_> = (if is_cyclic { 0 } else { 1 - radix }..radix).collect();
+        let numbers: Vec<_> = self.diagonals(twiddles.roots.len()).collect();
         let mut transform = Transform::new(period, twiddles.roots.len(), true);
-        transform.outputs.push(map_each(&multiples, diagonal).into_iter().collect::<Result<_>>()?);
+        transform.outputs.push(map_each(&numbers, diagonal).into_iter().collect::<Result<_>>()?);
         Ok(transform)
     }
 }
@@ -181,7 +221,8 @@ impl Dft {
         for (index, factor) in factors.iter().enumerate() {
             let is_last = index + 1 == factors.len();
             let size = if is_last { rest } else { power_of_two(precision + factor.rounding_bits()) };
-            let transform = factor.transform(&twiddles, direction, size / params.scales[limbs - 1])?;
+            let mut transform = factor.transform(&twiddles, direction, size / params.scales[limbs - 1])?;
+            transform.stride = factor.giant_step(params.slots());
             (rest, growth) = (rest / size, growth * size * (factor.radix as f64).sqrt());
             while limbs > last && (is_last || growth / prime(limbs - 1) >= least) {
                 (growth, limbs) = (growth / prime(limbs - 1), limbs - 1);

@@ -118,14 +118,24 @@ impl Settings {
 pub(in crate::ckks) const SPECIAL_BITS: std::ops::RangeInclusive<u32> =
     FIRST_BITS + SPECIAL_MARGIN..=PRIME_BITS;
 
-/// The cost of a key switch and the sizes of the primes of P, for the cheapest P within `room` bits.
-pub(in crate::ckks) fn special_bits(q_bits: &[u32], room: u32) -> Option<(usize, Vec<u32>)> {
-    let with_count = |count: usize| {
-        let digit = q_bits.chunks(count).map(|digit| digit.iter().sum::<u32>()).max()?;
-        let bits = (digit + SPECIAL_MARGIN).div_ceil(count as u32).max(*SPECIAL_BITS.start());
-        let weighted = if bits > QUICK_BITS { count + count / 2 } else { count };
-        (bits <= PRIME_BITS && bits * count as u32 <= room)
-            .then(|| (switching_cost(q_bits.len(), count, weighted), vec![bits; count]))
+/// The most primes of Q that a digit can have under a P of this many bits.
+pub(in crate::ckks) fn widest_digit(q_bits: &[u32], p_bits: u32) -> Option<usize> {
+    let fits = |&limbs: &usize| {
+        q_bits.chunks(limbs).all(|digit| digit.iter().sum::<u32>() + SPECIAL_MARGIN <= p_bits)
     };
-    (1..=q_bits.len()).filter_map(with_count).min()
+    (1..=q_bits.len()).rfind(fits)
+}
+
+/// The cost of a key switch at each level of a bootstrap, and the sizes of the primes of P, for the cheapest P within `room`
+/// bits. A prime that is not quick counts half as much again.
+pub(in crate::ckks) fn special_bits(q_bits: &[u32], room: u32) -> Option<(usize, Vec<u32>)> {
+    let with = |count: usize, bits: u32| {
+        let digit_limbs = widest_digit(q_bits, count as u32 * bits)?;
+        let weighted = if bits > QUICK_BITS { count + count / 2 } else { count };
+        let levels = q_bits.len() - UPPER_LIMBS + 1..=q_bits.len();
+        Some((levels.map(|limbs| switching_cost(limbs, digit_limbs, weighted)).sum(), vec![bits; count]))
+    };
+    let counts =
+        |bits: u32| (1..=q_bits.len().min((room / bits) as usize)).filter_map(move |count| with(count, bits));
+    SPECIAL_BITS.flat_map(counts).min()
 }
