@@ -82,5 +82,6 @@ pub mod unstable {
 #[doc = include_str!("../docs/integers.md")]
 #[doc = include_str!("../docs/rlwe.md")]
 #[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/bootstrapping.md")]
 #[doc = include_str!("../docs/files.md")]
 struct Manual;

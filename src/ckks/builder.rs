@@ -3,7 +3,7 @@
 use lockstep_reference::rns::{MAX_SIZE, ring_primes};
 
 use super::Params;
-use super::bootstrap::settings::{self, Settings, UPPER_LIMBS};
+use super::bootstrap::settings::{self, Settings, UPPER_LIMBS, widest_digit};
 use super::params::GUARD_BITS;
 use super::precision::bits_in;
 use crate::rlwe::chain::{Layout, PRIME_BITS, secure_bits, sizes, special_bits};
@@ -15,6 +15,8 @@ use crate::{Error, Result};
 const FIRST_PRIME_SHARE: f64 = 0.965_558_146_251_367;
 /// The most primes in Q.
 const MOST_LIMBS: usize = 60;
+/// The most digits in a bootstrap's keys, unless the ring is the largest.
+const MOST_DIGITS: usize = 6;
 
 /// The size of a ring, and those of the primes of Q and P.
 type Sizes = (usize, Vec<u32>, Vec<u32>);
@@ -195,12 +197,15 @@ impl Builder {
         })
     }
 
-    /// The secure ring in which a key switch costs least. A full one leaves P so little that its keys have many digits.
+    /// The secure ring in which a key switch costs least. A full one leaves P so little that its keys have many digits, and
+    /// are larger than the next ring's.
     fn choose_to_bootstrap(&self, settings: &Settings) -> Option<Sizes> {
         let in_ring = |(size, most): (usize, u32)| {
             let q_bits = settings.q_bits(size, self.scale_bits, self.depth.min(MOST_LIMBS));
             let (cost, p_bits) = settings::special_bits(&q_bits, most.checked_sub(q_bits.iter().sum())?)?;
-            (q_bits.len() <= MOST_LIMBS).then_some((cost as u64 * size as u64, (size, q_bits, p_bits)))
+            let is_full = q_bits.len().div_ceil(widest_digit(&q_bits, p_bits.iter().sum())?) > MOST_DIGITS;
+            (q_bits.len() <= MOST_LIMBS)
+                .then_some(((is_full, cost as u64 * size as u64), (size, q_bits, p_bits)))
         };
         self.rings(LEAST_SECURE_SIZE).filter_map(in_ring).min().map(|best| best.1)
     }

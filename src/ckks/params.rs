@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Builder;
-use super::bootstrap::settings::{EVAL_MOD_SCALE, SPECIAL_BITS, Settings, UPPER_LIMBS, widest_digit};
+use super::bootstrap::settings::{SPECIAL_BITS, Settings, UPPER_LIMBS, widest_digit};
 use crate::rlwe::chain::{Chain, Layout, PRIME_BITS};
 use crate::rlwe::key_layout::KeyLayout;
 use crate::rlwe::matrix::{rotations_for_matrix, rotations_for_sums};
@@ -96,7 +96,7 @@ impl Params {
         }
         let mut scales = vec![(1u64 << scale_bits) as f64; base];
         for (limb, m) in chain.moduli[..chain.limbs].iter().enumerate().skip(base) {
-            scales.push(if limb == top { EVAL_MOD_SCALE } else { (scales[limb - 1] * m.q as f64).sqrt() });
+            scales.push((scales[limb - 1] * m.q as f64).sqrt());
         }
         Ok(Self { chain, scales: scales.into(), scale_bits, base, bootstrap })
     }

@@ -129,11 +129,13 @@ pub struct Sum {
     pub terms: Vec<Term>,
     pub constant: Scalar,
     pub galois: u32,
+    /// Whether it must not be merged into its reader, because it shares its operands with sums that are recorded beside it.
+    pub is_apart: bool,
 }
 
 impl<I: IntoIterator<Item = Term>> From<I> for Sum {
     fn from(terms: I) -> Self {
-        Self { terms: terms.into_iter().collect(), constant: Scalar::ZERO, galois: 1 }
+        Self { terms: terms.into_iter().collect(), constant: Scalar::ZERO, galois: 1, is_apart: false }
     }
 }
 

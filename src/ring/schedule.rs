@@ -221,7 +221,11 @@ fn fused(node: &Node, outer: &Sum, moduli: &[Modulus]) -> Option<Sum> {
         let takes_factor = matches!(factor, Scalar::Integer(1))
             || inner.terms.iter().all(|term| matches!(term, Term::Multiple(..)));
         let count = result.as_ref().unwrap_or(outer).terms.len() - 1 + inner.terms.len();
-        if inner.galois != 1 || !takes_factor || count > SAFE_TERMS || !poly.basis().starts_with(&node.basis)
+        if inner.galois != 1
+            || inner.is_apart
+            || !takes_factor
+            || count > SAFE_TERMS
+            || !poly.basis().starts_with(&node.basis)
         {
             continue;
         }

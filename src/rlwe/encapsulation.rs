@@ -135,7 +135,15 @@ impl BootstrapKeys {
 
 #[cfg(test)]
 mod tests {
-    use super::{Seed, WEIGHT, sparse_secret};
+    use super::{Chain, Seed, WEIGHT, is_secure, sparse_secret};
+    use crate::rlwe::chain::Layout;
+
+    #[test]
+    fn a_ring_that_is_secure_for_the_dense_secret_may_be_too_small_for_the_sparse_one() {
+        let secure =
+            |size| is_secure(&Chain::new(&Layout::new(size, &[60, 60], &[60], true), 0, None).unwrap());
+        assert_eq!([1 << 15, 1 << 16, 1 << 17].map(secure), [false, true, true]);
+    }
 
     #[test]
     fn the_sparse_secret_has_its_weight_in_uniform_places_with_even_signs() {

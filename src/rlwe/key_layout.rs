@@ -46,7 +46,7 @@ impl KeyShape {
 pub struct KeySize {
     /// The bytes in its file, but for a few thousand that describe and check them.
     pub file_bytes: u64,
-    /// The bytes that it takes in memory, on the host or on a device. The CPU shares the host's.
+    /// The bytes that it takes in memory, on the host or on a device. An evaluator on the CPU has a copy of its own.
     pub memory_bytes: u64,
 }
 

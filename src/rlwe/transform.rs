@@ -16,13 +16,16 @@ use super::sealed::Scheme;
 use super::server::Server;
 use super::switching::Digits;
 use crate::fallible::{push, zeros};
-use crate::ring::{Basis, Memo, Poly, Term};
+use crate::ring::{Basis, Memo, Poly, Sum, Term};
 use crate::{Error, Result};
 
 /// The most bytes of plaintexts that are uploaded together.
 const UPLOAD_BYTES: usize = 64 << 20;
 /// A prepared transform keeps plaintexts without a short period in NTT form, if that takes no more bytes than this.
 const EXPANDED_BYTES: usize = 2 << 30;
+/// This many inner sums are made together, which reads the baby steps once. More would take too much memory, so each is then
+/// made with its giant step.
+const TOGETHER: std::ops::RangeInclusive<usize> = 2..=8;
 
 /// The entries of each diagonal that has any, with their slots. Diagonal `k` adds input slot `i + k` to output slot `i`.
 pub type Diagonals<Slot> = BTreeMap<isize, Vec<(u32, Slot)>>;
@@ -130,8 +133,12 @@ impl<S: Scheme> Transform<S> {
         let steps = Steps { server, keys, basis, limbs: cipher.limbs() };
         let babies = steps.baby_steps(cipher, &plan.babies)?;
         let output = |((giants, tree), &norm): ((&BTreeMap<_, Vec<_>>, &Tree), _)| {
-            let sums =
-                giants.iter().map(|(&giant, terms)| (giant, steps.inner_sum(&babies, terms))).collect();
+            let sums = giants
+                .iter()
+                .map(|(&giant, terms)| {
+                    (giant, steps.inner_sum(&babies, terms, TOGETHER.contains(&giants.len())))
+                })
+                .collect();
             let cipher = Cipher(steps.giant_steps(sums, tree)?.into()).mod_down(&server.ring, limbs);
             Ok(Transformed {
                 cipher,
@@ -246,7 +253,12 @@ impl<S: Scheme> Steps<'_, S> {
     }
 
     /// The sum of some baby steps times their plaintexts.
-    fn inner_sum(&self, babies: &BTreeMap<usize, Extended>, terms: &[(usize, Plaintext)]) -> Extended {
+    fn inner_sum(
+        &self,
+        babies: &BTreeMap<usize, Extended>,
+        terms: &[(usize, Plaintext)],
+        is_apart: bool,
+    ) -> Extended {
         /// Plaintexts are expanded this many at a time, which bounds the memory for them.
         const GROUP: usize = 31;
         let mut sums: Option<Extended> = None;
@@ -257,9 +269,8 @@ impl<S: Scheme> Steps<'_, S> {
                 let products = terms.iter().zip(&plaintexts);
                 let products =
                     products.map(|(term, plain)| Term::Product(babies[&term.0][part].clone(), plain.clone()));
-                self.server
-                    .ring
-                    .sum(self.basis, products.chain(sums.as_ref().map(|sums| Term::of(&sums[part]))))
+                let terms = products.chain(sums.as_ref().map(|sums| Term::of(&sums[part])));
+                self.server.ring.sum(self.basis, Sum { is_apart, ..terms.into() })
             }));
         }
         sums.unwrap_or_else(|| self.total(&[]))

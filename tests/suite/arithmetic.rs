@@ -3,7 +3,7 @@
 use lockstep_fhe::rlwe::{self, Number, Scheme};
 use lockstep_fhe::tfhe::dynamic::{Clear, Operation, Role, Type};
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
-use lockstep_fhe::unstable::insecure_smallest;
+use lockstep_fhe::unstable::{insecure_ring, insecure_smallest};
 use lockstep_fhe::{ARITHMETIC_VERSION, Result, bfv, ckks};
 use lockstep_reference::Call;
 
@@ -12,7 +12,7 @@ use crate::common::{CPU, PLANS, ty};
 /// The fingerprint of each version, from version 1 on. Add to this list, and never change an entry that has been released.
 const FINGERPRINTS: &[&str] = &[
     "96c11c14f0aa2d2cd5641791c124982126812566b6c826bd035a10e315a6c455",
-    "fe51a50661a0ac13137b025020afc9acc67ed5d9d54199c6537d5f5a94804e7a",
+    "8543dc7172da8096d9ad49175a30f6414f2ff14d9e773d07efe45995f798538b",
 ];
 
 /// Each operation of the first release under each plan, on encrypted operands and with a clear last one.
@@ -52,6 +52,26 @@ fn slots<S: Scheme, T: Number<S>>(hasher: &mut blake3::Hasher, params: &S, value
     Ok(())
 }
 
+/// A complex value, two real ones and a short array, under each choice of keys and of precision.
+fn refreshes(hasher: &mut blake3::Hasher) -> Result<()> {
+    let usual = ckks::Params::builder().bootstrapping(1.0);
+    for builder in [usual.clone(), usual.clone().few_keys(true), usual.scale_bits(57).double_precision(true)]
+    {
+        let client = ckks::ClientKey::insecure_from_seed(&insecure_ring(builder, 1024).build()?, 1);
+        let server = ckks::Evaluator::new(&client.server_key(), &CPU)?;
+        let x = server.load(&client.encrypt(&[0.3, -0.4])?)?;
+        let array = server.load_array(&client.encrypt_array(&vec![0.3, -0.4].into())?)? * 0.5;
+        let values = server.bootstrap(&[&x * &x, &x * ckks::Complex64::I, &x * 0.5]);
+        let (values, array) = server.compute((values, array.bootstrap()))?;
+        values
+            .iter()
+            .map(|value| value.digest())
+            .chain([array.digest()])
+            .for_each(|digest| _ = hasher.update(&digest));
+    }
+    Ok(())
+}
+
 #[test]
 fn the_version_of_the_arithmetic_follows_the_bytes() -> Result<()> {
     let mut hasher = blake3::Hasher::new();
@@ -59,6 +79,7 @@ fn the_version_of_the_arithmetic_follows_the_bytes() -> Result<()> {
     integers(&mut hasher, &Params::MULTI_BIT, &[ty("i6")])?;
     slots(&mut hasher, &bfv::Params::insecure_from_bits(1024, &[60; 3], &[60], 65537)?, &[3u64, 4, 5])?;
     slots(&mut hasher, &ckks::Params::insecure_from_bits(1024, &[60, 40, 40], &[60], 40)?, &[0.3, -0.4])?;
+    refreshes(&mut hasher)?;
     // These kernels' results are public too. A new kernel changes no older result, so it is not among them.
     for kernel in &Call::KERNELS[..12] {
         hasher.update(kernel.known_answer.as_bytes());

@@ -9,6 +9,7 @@ use lockstep_fhe::unstable::INSECURE_MULTI_BIT;
 use tempfile::TempDir;
 
 use crate::cli::{Ran, command, feed, objects};
+use crate::common::{CPU, size};
 use crate::oracle::format::{folder, names};
 
 struct Folder(TempDir);
@@ -66,6 +67,38 @@ fn the_manuals_commands_divide() {
             .err
             .contains("q.ct: the ciphertext was made under other keys")
     );
+}
+
+#[test]
+fn keygen_streams_ckks_keys_that_a_program_can_use() {
+    use lockstep_fhe::ckks::{ClientKey, Evaluator, PublicKey};
+
+    let (folder, keygen) = (Folder(tempfile::tempdir().unwrap()), "keygen --client c --server s");
+    for (flags, cause) in [
+        ("--depth 2", "--ckks"),
+        ("--ckks --params classic", "cannot be used with"),
+        ("--ckks --few-keys", "--bootstrapping"),
+        ("--ckks --bootstrapping -1", "use one above 0"),
+        ("--ckks --depth 99", "the most are a depth of"),
+    ] {
+        let refused = folder.run(&format!("{keygen} {flags}"));
+        assert!(!refused.ok && refused.err.contains(cause), "{flags}: {}", refused.err);
+    }
+    let (flags, bootstrapping) = size(("", None), ("--bootstrapping 4 --few-keys", Some(4.0)));
+    let made = folder.run(&format!("{keygen} --public p --ckks --depth 2 --rotations -1,2 {flags}"));
+    let megabytes = folder.read("s").len().div_ceil(1_000_000);
+    assert!(made.ok && made.err.contains(&format!("takes {megabytes} MB as a file")), "{}", made.err);
+
+    let (client, public) = (
+        ClientKey::from_bytes(&folder.read("c")).unwrap(),
+        PublicKey::from_bytes(&folder.read("p")).unwrap(),
+    );
+    let server = Evaluator::new(&Stored::from_bytes(&folder.read("s")).unwrap(), &CPU).unwrap();
+    let x = server.load(&public.encrypt(&[1.5]).unwrap()).unwrap();
+    let power = (0..size(2, 3)).fold(x.clone(), |power, _| power * &x).rotate(-1);
+    let found: f64 = client.decrypt(&server.compute(power).unwrap()).unwrap()[1];
+    assert!((found - size(3.375, 5.0625)).abs() < 1e-4 && client.params().bootstrapping() == bootstrapping);
+    assert!(folder.run(&format!("{keygen} --ckks")).err.contains("--force"));
 }
 
 #[test]

@@ -13,7 +13,11 @@ use lockstep_fhe::{Device, Error, Result, Stored, bfv, ckks, tfhe};
 use crate::common::on_every_backend;
 use crate::oracle::format::{Parts, checked_in, folder, names};
 
-on_every_backend!(version_1_opens_whole_and_computes, version_2_opens_whole_and_computes);
+on_every_backend!(
+    version_1_opens_whole_and_computes,
+    version_2_opens_whole_and_computes,
+    version_2_bootstraps
+);
 
 fn open<T: Stored>(name: &str) -> T {
     T::open(folder().join(name)).unwrap()
@@ -72,11 +76,12 @@ fn version_1_opens_whole_and_computes(device: &Device) {
     assert_eq!((exact.plain_modulus(), exact.slots(), real.depth(), real.slots()), (65537, 8192, 2, 4096));
 }
 
-/// The files of version 2 belong to the client keys of version 1.
+fn second<T: Stored>(name: &str) -> T {
+    T::open(folder().with_file_name("v2").join(name)).unwrap()
+}
+
+/// These files of version 2 belong to the client keys of version 1.
 fn version_2_opens_whole_and_computes(device: &Device) {
-    fn second<T: Stored>(name: &str) -> T {
-        T::open(folder().with_file_name("v2").join(name)).unwrap()
-    }
     let (client, square): (bfv::ClientKey, bfv::Ciphertext) = (open("bfv-client"), second("bfv-bounded"));
     let server = bfv::Evaluator::new(&second("bfv-cut-server"), device).unwrap();
     let rotated = server.compute(server.load(&square).unwrap().switch_modulus().rotate(1)).unwrap();
@@ -90,6 +95,27 @@ fn version_2_opens_whole_and_computes(device: &Device) {
     let array = client.decrypt_array(&array).unwrap();
     assert!((client.decrypt::<f64>(&fine).unwrap()[0] - 0.5).abs() < 1e-3 && array.shape() == [3, 200]);
     assert!(array.values().iter().zip(1..).all(|(found, wanted)| (found - f64::from(wanted)).abs() < 1e-6));
+}
+
+/// A server key that can bootstrap takes megabytes, so only its hash is kept. While the same key is made again, and works, the
+/// stored ones work. The real parameters' keys are known by their sizes.
+fn version_2_bootstraps(device: &Device) {
+    let keys = [
+        ("ckks-refresh", "64176e7902cc7445fed16a36b8d183db"),
+        ("ckks-few-keys", "805ca159ff27419b3c5d12e6f0b22454"),
+    ];
+    for (name, hash) in keys {
+        let client: ckks::ClientKey = second(&format!("{name}-client"));
+        let bytes = client.server_key_with_rotations(&[1]).to_bytes().unwrap();
+        assert_eq!(&blake3::hash(&bytes).to_hex()[..32], hash);
+        let server = ckks::Evaluator::new(&Stored::from_bytes(&bytes).unwrap(), device).unwrap();
+        let x = server.load(&second(&format!("{name}-result"))).unwrap();
+        let found: Vec<f64> = client.decrypt(&server.compute((&x * &x).rotate(1)).unwrap()).unwrap();
+        assert!((found[0] - 0.0625).abs() < 1e-5);
+    }
+    let params: ckks::Params = second("ckks-refresh-params");
+    assert_eq!((params.depth(), params.bootstrapping()), (13, Some(1.0)));
+    assert_eq!(params.server_key_size(&[]).file_bytes, 2_589_463_840);
 }
 
 /// Opens a file as a `T`, and gives the bytes that it is then saved as.

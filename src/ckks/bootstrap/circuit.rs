@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::dft::{Dft, Direction, Trace};
-use super::eval_mod::{REACH, cosine_series, eval_mod};
+use super::eval_mod::{REACH, cosine_series, eval_mod, input_scale};
 use super::settings::{EVAL_MOD_BITS, RATIO};
 use crate::ckks::level::Server;
 use crate::ring::{Basis, DeviceRing, Poly, Scalar};
@@ -37,7 +37,7 @@ impl Prepared {
         let to_coeffs = Dft::new(params, Direction::ToCoeffs, period, gain, [1, params.unspared()])?;
         // The trace and the FFT multiply by the slots between them, and taking a real part by two.
         let limbs = params.most_limbs() + EVAL_MOD_BITS.len();
-        let gain = params.scales[limbs - 1] / REACH / (2.0 * slots * q);
+        let gain = input_scale(params) / REACH / (2.0 * slots * q);
         let to_slots = Dft::new(params, Direction::ToSlots, period, gain, [limbs, params.chain.limbs])?;
         let (basis, monomial) = (Basis::first(limbs), Coefficients::narrow(vec![0, 0, 1, 0]));
         let i = server.upload_plaintexts(&[Encoded { coefficients: monomial, norm: 0.0 }], &basis)?;
@@ -108,14 +108,20 @@ impl<'a> Circuit<'a> {
         let conjugate = self.conjugate(&slots)?;
         watch.lap("CoeffsToSlots", &conjugate.0)?;
 
-        let reduce = |part: Cipher, bound: f64| eval_mod(server, &prepared.series, part, bound);
-        let re = reduce(self.plus(&slots, &conjugate, 1), inputs[0].1)?;
-        let im = |bound: f64| reduce(self.times_i(&self.plus(&conjugate, &slots, -1)), bound);
-        let outputs = match inputs {
-            [_, (_, bound)] => vec![re, im(*bound)?],
-            _ if self.is_real => vec![re],
-            _ => vec![self.plus(&re, &self.times_i(&im(inputs[0].1)?), 1)],
+        let mut parts = vec![self.plus(&slots, &conjugate, 1)];
+        if inputs.len() > 1 || !self.is_real {
+            parts.push(self.times_i(&self.plus(&conjugate, &slots, -1)));
+        }
+        let reduce = |parts: Vec<Cipher>, bound: f64| eval_mod(server, &prepared.series, parts, bound);
+        let mut outputs = match *inputs {
+            [(_, re), (_, im)] if re != im => {
+                [reduce(parts[..1].into(), re), reduce(parts[1..].into(), im)].concat()
+            }
+            _ => reduce(parts, inputs[0].1),
         };
+        if !self.is_real {
+            outputs = vec![self.plus(&outputs[0], &self.times_i(&outputs[1]), 1)];
+        }
         watch.lap("EvalMod", outputs.iter().flat_map(|output| &output.0))?;
         Ok(outputs)
     }

@@ -8,14 +8,13 @@ use std::f64::consts::TAU;
 
 use lockstep_reference::f128::F128;
 
+use super::scaled::Scaled;
 use super::settings::RATIO;
-use crate::Result;
+use crate::ckks::Params;
 use crate::ckks::approximation::chebyshev;
-use crate::ckks::level::{Leveled, Server};
-use crate::ring::Scalar;
+use crate::ckks::level::Server;
 use crate::rlwe::cipher::Cipher;
 use crate::rlwe::encapsulation::WEIGHT;
-use crate::rlwe::polynomial::{Arithmetic, Series, Terms};
 use crate::rlwe::sealed::Encoder;
 
 /// The largest |u − 1/4|, if u is near an integer under half the sparse secret's weight. `docs/bootstrapping.md` derives the
@@ -27,6 +26,9 @@ const NODES: [i8; 16] = [0, -2, 4, -4, 6, 8, -8, -9, -11, 12, -12, -13, 14, -14,
 const DOUBLINGS: usize = 3;
 /// The sine's amplitude is this much too large, which spreads its error over the bound and makes the worst a quarter as large.
 const STRETCH: f64 = 1.0 + (TAU / RATIO) * (TAU / RATIO) / 8.0;
+/// The scale of the series' eighth term, and the least that the last product has. The primes give all the others from these.
+const LAST_TERM_SCALE: f64 = (1u64 << 54) as f64;
+const LEAST_SINE_SCALE: f64 = (1u64 << 48) as f64;
 
 /// The series of the cosine, in 2x² − 1, where x is (u − 1/4) / [`REACH`]. Lagrange's formula gives its values.
 pub(super) fn cosine_series() -> Vec<f64> {
@@ -42,72 +44,49 @@ pub(super) fn cosine_series() -> Vec<f64> {
     chebyshev::fit(|y| points.iter().map(|point| term(y, point)).sum(), NODES.len() - 1)
 }
 
-/// A value on the levels of EvalMod, or the error that has spoilt it.
-#[derive(Clone)]
-struct Slots<'a>(&'a Server, Result<Leveled>);
-
-impl Slots<'_> {
-    fn then(&self, step: impl FnOnce(&Leveled) -> Result<Leveled>) -> Self {
-        Self(self.0, self.1.clone().and_then(|value| step(&value)))
-    }
+/// The quotient and the remainder of a Chebyshev series by the term of half its length.
+fn halves(series: &[f64]) -> [Vec<f64>; 2] {
+    let (low, high) = series.split_at(series.len() / 2);
+    let quotient = high.iter().enumerate().map(|(j, c)| if j == 0 { *c } else { 2.0 * c });
+    let remainder = low.iter().enumerate().map(|(j, c)| if j == 0 { *c } else { c - high[high.len() - j] });
+    [quotient.collect(), remainder.collect()]
 }
 
-fn rounded(server: &Server, value: f64) -> Scalar {
-    Scalar::of_double(value.round(), server.ring.moduli())
+/// The scale from which some Chebyshev doublings lead to this one, if they end with `limbs` primes.
+fn scale_before(params: &Params, doublings: usize, limbs: usize, scale: f64) -> f64 {
+    params.chain.moduli[limbs..][..doublings].iter().fold(scale, |scale, m| (2.0 * scale * m.q as f64).sqrt())
 }
 
-impl Arithmetic for Slots<'_> {
-    type Coefficient = f64;
+/// The scale that [`eval_mod`] takes its input at. Four doublings lead from there to the last term of the series.
+pub(super) fn input_scale(params: &Params) -> f64 {
+    scale_before(params, 4, params.most_limbs() + DOUBLINGS + 1, LAST_TERM_SCALE)
+}
 
-    fn product(&self, other: &Self) -> Self {
-        self.then(|a| a.times(self.0, &other.1.clone()?))
-    }
-
-    fn sum(&self, other: &Self) -> Self {
-        self.then(|a| Leveled::combination(self.0, [(a, Scalar::ONE), (&other.1.clone()?, Scalar::ONE)]))
-    }
-
-    fn multiple(&self, factor: i32) -> Self {
-        self.then(|a| Ok(a.multiple(self.0, factor.into())))
-    }
-
-    fn plus_whole(&self, addend: i32) -> Self {
-        self.shifted(addend.into())
-    }
-
-    fn scaled(&self, coefficient: f64, _: Option<Terms>) -> Self {
-        self.then(|a| a.times_constant(self.0, coefficient))
-    }
-
-    fn shifted(&self, coefficient: f64) -> Self {
-        let scales = &self.0.params.scales;
-        self.then(|a| Ok(a.plus_plain(self.0, None, rounded(self.0, coefficient * scales[a.limbs() - 1]))))
-    }
-
-    fn is_free(&self, _: f64) -> bool {
-        false
-    }
+/// The series at this scale, by Paterson and Stockmeyer's method, in four levels and seven key switches.
+fn evaluate<'a>(series: &[f64], t1: &Scaled<'a>, scale: f64) -> Scaled<'a> {
+    let t2 = t1.doubled();
+    let (t3, t4) = (t2.times(t1).twice().plus(&[0.0, -1.0], &[t1]).rescaled(), t2.doubled());
+    let t8 = t4.doubled();
+    let [[top, upper], [lower, bottom]] = halves(series).map(|half| halves(&half));
+    let ([leading, rest], babies) = (halves(&top), [t1, &t2, &t3]);
+    // The two factors that are sums of terms may have any scale, so the result gets the one that is wanted.
+    let high_scale = t8.cofactor_scale(scale);
+    let leading = Scaled::sum(&leading, &babies[..1], t2.cofactor_scale(t4.cofactor_scale(high_scale)));
+    let top = leading.times(&t2).plus(&rest, &babies).rescaled();
+    let high = top.times(&t4).plus(&upper, &babies).rescaled().times(&t8);
+    let low = Scaled::sum(&lower, &babies, high.scale / t4.scale).times(&t4);
+    high.plus(&[0.0, 1.0], &[&low]).plus(&bottom, &babies).rescaled()
 }
 
 /// Takes u / [`REACH`] in each slot to a value at the user's top level, which is `bound` where u is 1 / [`RATIO`] past an
 /// integer.
-pub(super) fn eval_mod(server: &Server, series: &[f64], input: Cipher, bound: f64) -> Result<Cipher> {
+pub(super) fn eval_mod(server: &Server, series: &[f64], inputs: Vec<Cipher>, bound: f64) -> Vec<Cipher> {
     let (params, top) = (&server.params, server.params.most_limbs());
-    // The sine's amplitude at the user's scale. An integer gives most of it, and the series' coefficients the rest: if y is
-    // a times a cosine, then y² − a²/2 is a²/2 times the cosine of twice the angle.
+    // The sine must have this scale to be the value at the user's. An integer gives what the primes could not.
     let amplitude = bound * STRETCH * RATIO / TAU * params.scales[top - 1];
-    let unit = params.scales[top] * params.scales[top] / params.chain.moduli[top].q as f64;
-    let whole = (2.0 * amplitude / unit).floor().max(1.0);
-    let mut sizes = [amplitude / (whole * unit); DOUBLINGS + 1];
-    for index in (0..DOUBLINGS).rev() {
-        sizes[index] = (2.0 * sizes[index + 1]).sqrt();
-    }
-
-    let x = Slots(server, Ok(Leveled::of(input))).shifted(-0.25 / REACH);
-    let coefficients: Vec<_> = series.iter().map(|coefficient| coefficient * sizes[0]).collect();
-    let cosine =
-        Series::new(&x.product(&x).multiple(2).plus_whole(-1), Terms::Chebyshev, &coefficients).evaluate();
-    let half = sizes[1..DOUBLINGS].iter().fold(cosine, |y, size| y.product(&y).shifted(-size));
-    let square = half.product(&half).1?.multiple(server, whole as i64);
-    square.plus_plain(server, None, rounded(server, -amplitude)).cipher(server)
+    let whole = (amplitude / LEAST_SINE_SCALE).floor().max(1.0);
+    let x = Scaled { server, ciphers: inputs, scale: input_scale(params) }.plus(&[-0.25 / REACH], &[]);
+    let cosine = evaluate(series, &x.doubled(), scale_before(params, DOUBLINGS, top, amplitude / whole));
+    let half = (1..DOUBLINGS).fold(cosine, |cosine, _| cosine.doubled());
+    half.times(&half).twice().finer(whole).plus(&[-1.0], &[]).rescaled().ciphers
 }

@@ -10,7 +10,7 @@ use super::sharing::Bootstraps;
 use super::witness::Witness;
 use crate::ckks::Params;
 use crate::ckks::level::Server;
-use crate::ckks::precision::{Boost, power_of_two};
+use crate::ckks::precision::{Boost, power_of_two, size_of};
 use crate::fallible::Words;
 use crate::format::malformed;
 use crate::ring::{Basis, Scalar};
@@ -138,7 +138,7 @@ impl Params {
         };
         let limit = square(REFUSED_BITS) + bootstraps as f64 * square(USUAL_BITS);
         match self.slots_of(&phase[..self.unspared() * self.chain.size]) {
-            Ok(slots) if slots.0.iter().fold(true, |fits, slot| fits & (slot.re < limit)) => Ok(()),
+            Ok(slots) if slots.0.iter().fold(true, |fits, &slot| fits & (size_of(slot) < limit)) => Ok(()),
             Ok(_) | Err(Error::Exhausted(_)) => Err(Error::Exhausted(format!(
                 "a value was outside ±{} when it was refreshed; build the parameters with a larger `bootstrapping` bound, or \
                  call `bootstrap` earlier, where the values are smaller",

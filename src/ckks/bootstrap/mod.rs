@@ -5,6 +5,7 @@ pub(super) mod dft;
 mod eval_mod;
 pub(super) mod lineage;
 mod refresh;
+mod scaled;
 pub(super) mod settings;
 mod sharing;
 mod witness;

@@ -23,8 +23,6 @@ const TO_COEFFS_BITS: u32 = 50;
 const WITNESS_BITS: u32 = 44;
 /// The primes of EvalMod, from its last level to its first. The scale is largest where noise is magnified most.
 pub(super) const EVAL_MOD_BITS: [u32; 8] = [49, 50, 57, 57, 57, 59, 60, 56];
-/// The scale of EvalMod before its last product.
-pub(in crate::ckks) const EVAL_MOD_SCALE: f64 = (1u64 << 49) as f64;
 const TO_SLOTS_BITS: [u32; dft::FACTORS] = [46; _];
 /// The primes above the user's levels.
 pub(in crate::ckks) const UPPER_LIMBS: usize = EVAL_MOD_BITS.len() + TO_SLOTS_BITS.len();

@@ -11,8 +11,17 @@ use lockstep_fhe::{Device, Error, Stored, bfv, ckks, tfhe};
 use crate::oracle::format::{Parts, checked_in, names};
 
 static FILES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-    let later = ["bfv-bounded", "bfv-cut-server", "ckks-array", "ckks-cut-server", "ckks-fine"]
-        .map(|name| format!("../v2/{name}"));
+    let later = [
+        "bfv-bounded",
+        "bfv-cut-server",
+        "ckks-array",
+        "ckks-cut-server",
+        "ckks-fine",
+        "ckks-refresh-params",
+        "ckks-few-keys-client",
+        "ckks-few-keys-result",
+    ]
+    .map(|name| format!("../v2/{name}"));
     names().iter().chain(&later).map(|name| checked_in(name)).collect()
 });
 static CPU: LazyLock<Device> = LazyLock::new(|| Device::open("cpu").unwrap());
@@ -105,6 +114,16 @@ fn use_array(bytes: &[u8]) -> lockstep_fhe::Result<()> {
     client.decrypt_array(&server.compute(&x * &x + 1.0)?).map(drop)
 }
 
+/// A server key that can bootstrap is not checked in, so it is made from the client's, if that has the same small ring.
+fn use_bootstrap(bytes: &[u8]) -> lockstep_fhe::Result<()> {
+    let (client, value): (ckks::ClientKey, _) =
+        (either(bytes, "../v2/ckks-few-keys-client"), either(bytes, "../v2/ckks-few-keys-result"));
+    client.decrypt::<f64>(&value).ok();
+    let server = ckks::Evaluator::new(&client.server_key(), &CPU)?;
+    let x = server.load(&value).or_else(|_| server.load(&client.encrypt(&[0.0])?))?;
+    client.decrypt::<f64>(&server.compute(&x * &x)?).map(drop)
+}
+
 pub fn check(bytes: &[u8]) {
     let bytes = edited(&super::structured(bytes));
     let [sized, streamed] =
@@ -116,10 +135,15 @@ pub fn check(bytes: &[u8]) {
         );
     }
     assert_eq!(sized, streamed);
+    let is_small_bootstrap =
+        |fact: &(_, String)| fact.1.starts_with("N = 1024,") && fact.1.contains("bootstrapping");
     let used = match bytes[10] {
         1 => use_integers(&bytes),
         2 => use_ring::<bfv::Params, i64>(&bytes, "bfv"),
         _ if bytes[11] == 7 => use_array(&bytes),
+        _ if sized.is_ok_and(|summary| summary.details.iter().any(is_small_bootstrap)) => {
+            use_bootstrap(&bytes)
+        }
         _ => use_ring::<ckks::Params, f64>(&bytes, "ckks"),
     };
     assert!(!matches!(used, Err(Error::Internal(_))), "{used:?}");

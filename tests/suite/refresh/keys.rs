@@ -12,7 +12,7 @@ use crate::oracle::format::Parts;
 
 /// The most bits in QP for a uniform ternary secret, from the table in `docs/rlwe.md`.
 fn most_bits(size: usize) -> u32 {
-    [(1 << 15, 868), (1 << 16, 1747), (1 << 17, 3523)].into_iter().find(|row| row.0 == size).unwrap().1
+    [(1 << 16, 1747), (1 << 17, 3523)].into_iter().find(|row| row.0 == size).unwrap().1
 }
 
 fn bits(primes: &[u64]) -> u32 {
@@ -62,16 +62,10 @@ fn only_one_pair_is_under_the_sparse_secret_and_it_has_the_least_modulus() {
     assert!(distinct(pairs.iter().map(|pair| &pair.noise).collect::<HashSet<_>>().len()));
 }
 
-/// The dense secret would be secure in this ring, but no estimate covers the sparse one.
 #[test]
 fn a_smaller_ring_is_insecure_to_every_reader() {
-    let params = insecure_ring(builder(1, 1.0).scale_bits(25), 1 << 15).build().unwrap();
-    let mut file = Parts::of(&ClientKey::generate(&params).to_bytes().unwrap());
-    let [q, p] = primes(&file.description).map(<[u64]>::to_vec);
-    let special = Params::from_bits(1 << 15, &[60, 60, 60], &[60], 57).unwrap().primes()[2];
-    assert!(bits(&q) + bits(&[special]) <= most_bits(1 << 15));
-    file.description.splice(2 + q.len()..3 + q.len() + p.len(), [1, special]);
-    let bytes = file.sealed();
+    let params = insecure_ring(builder(1, 1.0), 1 << 15).build().unwrap();
+    let bytes = ClientKey::generate(&params).to_bytes().unwrap();
     let opened = ClientKey::from_bytes(&bytes).unwrap();
     assert!(!opened.params().is_secure() && opened.params().to_bytes().is_err());
     assert!(
@@ -81,10 +75,8 @@ fn a_smaller_ring_is_insecure_to_every_reader() {
     );
 
     let secure = Parts::of(&builder(1, 1.0).build().unwrap().to_bytes().unwrap());
-    assert_refused(
-        Params::from_bytes(&Parts { description: file.description, ..secure }.sealed()),
-        "insecure",
-    );
+    let file = Parts { description: Parts::of(&bytes).description, ..secure }.sealed();
+    assert_refused(Params::from_bytes(&file), "insecure");
 }
 
 #[test]
