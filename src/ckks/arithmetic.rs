@@ -76,9 +76,13 @@ impl Value {
         Self { lineage, ..self }
     }
 
-    /// The same, with slots that are known to repeat with this period.
-    pub(super) fn with_period(&self, period: usize) -> Self {
-        Self { lineage: self.lineage.with_period(period), ..self.clone() }
+    pub(super) fn with_lineage(&self, lineage: Lineage) -> Self {
+        Self { lineage, ..self.clone() }
+    }
+
+    /// Whether the coarse form alone could be past the tolerance.
+    pub(super) fn needs_fine_form(&self) -> bool {
+        self.boost.is_needed
     }
 
     /// What values must share to share a file's description.
@@ -138,7 +142,7 @@ impl sealed::Scheme for Params {
 
     fn add(server: &Server, a: &Value, b: &Value, subtract: bool) -> Result<Value> {
         let (moduli, a, b) = (server.ring.moduli(), a.beside(b), b.beside(a));
-        Value::make(&server.params, a.boost.plus(b.boost), a.lineage.with(&b.lineage), |fine| {
+        Value::make(&server.params, a.boost.plus(b.boost), a.lineage.with(server, &b.lineage), |fine| {
             let [(a, a_bits), (b, b_bits)] = [a.form(fine), b.form(fine)];
             let factor = |bits: u32| Scalar::of_double(power_of_two(a_bits.max(b_bits) - bits), moduli);
             Leveled::combination(
@@ -168,7 +172,7 @@ impl sealed::Scheme for Params {
     fn multiply(server: &Server, a: &Value, b: &Value) -> Result<Value> {
         let (a, b) = (a.with_depth(server, 1)?, b.with_depth(server, 1)?);
         let (a, b) = (a.beside(&b), b.beside(&a));
-        Value::make(&server.params, a.boost.times(b.boost), a.lineage.with(&b.lineage), |fine| {
+        Value::make(&server.params, a.boost.times(b.boost), a.lineage.with(server, &b.lineage), |fine| {
             a.form(fine).0.times(server, b.form(fine).0)
         })
     }

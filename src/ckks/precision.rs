@@ -44,7 +44,7 @@ pub(super) struct Boost {
     /// Zero if it has no fine form.
     pub bits: u32,
     /// Whether the coarse form alone could be past the tolerance.
-    is_needed: bool,
+    pub is_needed: bool,
 }
 
 impl Boost {

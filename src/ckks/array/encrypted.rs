@@ -7,6 +7,7 @@ use super::layout::Layout;
 use super::piece::Piece;
 use super::tensor::{MAX_AXES, count, flat};
 use super::{Array, Packed, Tensor};
+use crate::ckks::bootstrap::{with_first_witness, with_joint_witness};
 use crate::ckks::{Ciphertext, ClientKey, Evaluator, Fhe, Params, PublicKey};
 use crate::fallible::zeros;
 use crate::format::sealed::Stored;
@@ -101,18 +102,20 @@ impl Evaluator {
     pub fn load_array(&self, array: &EncryptedArray) -> Result<Array> {
         let load = |(at, piece): (u64, &Ciphertext)| Ok((at, Piece::Encrypted(self.load(piece)?)));
         let pieces = array.layout.pieces().into_iter().zip(&array.pieces).map(load).collect::<Result<_>>()?;
-        Ok(Array::of("load_array", Ok(Packed { layout: array.layout.clone(), pieces })))
+        let packed = Packed { layout: array.layout.clone(), pieces };
+        Ok(Array::of("load_array", packed.with_values(|_, values| Ok(with_first_witness(values)))))
     }
 }
 
 impl Packed {
-    /// The pieces with one level, fine scale and count of bootstraps, as a file needs them.
+    /// The pieces with one level, fine scale and witness, as a file needs them.
     fn uniform(&self) -> Result<Vec<Fhe>> {
         let encrypted = |piece: &Piece| match piece {
             Piece::Encrypted(value) => Ok(value.clone()),
             Piece::Traced(_) => Err(Error::Invalid("an array of a dry run has no ciphertexts".into())),
         };
-        let values = self.pieces.values().map(encrypted).collect::<Result<Vec<_>>>()?;
+        let joint = self.with_values(|server, values| Ok(with_joint_witness(server, values)))?;
+        let values = joint.pieces.values().map(encrypted).collect::<Result<Vec<_>>>()?;
         let forms =
             values.iter().map(|value| Ok(value.value()?.description())).collect::<Result<Vec<_>>>()?;
         if forms.iter().all(|&form| form == forms[0]) {

@@ -17,7 +17,10 @@ impl Packed {
     }
 
     /// The same array after a change to all its ciphertexts at once. That of a dry run is left as it is.
-    fn with_values(&self, change: impl FnOnce(&Server, &[&Value]) -> Result<Vec<Value>>) -> Result<Self> {
+    pub(super) fn with_values(
+        &self,
+        change: impl FnOnce(&Server, &[&Value]) -> Result<Vec<Value>>,
+    ) -> Result<Self> {
         let Piece::Encrypted(Fhe { server, .. }) = self.first() else { return Ok(self.clone()) };
         let values = self.pieces.values().map(|piece| match piece {
             Piece::Encrypted(value) => value.value(),
@@ -49,12 +52,23 @@ impl Packed {
             return Ok(self);
         }
         self.with_values(|_, values| {
-            Ok(values.iter().map(|value| value.with_period(self.layout.period())).collect())
+            Ok(values
+                .iter()
+                .map(|value| value.with_lineage(value.lineage.with_period(self.layout.period())))
+                .collect())
         })
     }
 }
 
 impl Array {
+    /// The same elements without the record of their bootstraps' errors: see [`Fhe::without_witness`].
+    #[must_use]
+    pub fn without_witness(&self) -> Self {
+        self.apply("without_witness", |a| {
+            a.with_values(|_, values| Ok(values.iter().map(|value| value.without_witness()).collect()))
+        })
+    }
+
     /// The same elements with the whole depth again: see [`Fhe::bootstrap`]. Two of its ciphertexts share a bootstrap, and
     /// an array that takes no more than 1,024 slots costs less.
     #[must_use]

@@ -22,7 +22,7 @@ use crate::{Error, Result};
 const REFUSED_BITS: u32 = 16;
 /// Each further one may add the square of an error that is this many bits under it.
 const USUAL_BITS: u32 = 19;
-/// A witness of more bootstraps than this could hide an error near the bound, so it is not loaded.
+/// A witness of more bootstraps than this could hide an error near the bound, so decryption refuses it.
 const MOST_COUNTED: u64 = 1 << 32;
 
 /// Clones share their bootstraps.
@@ -51,9 +51,9 @@ impl Lineage {
 
     /// That of a ciphertext with these pairs.
     pub fn loaded(params: &Params, summary: Summary, pairs: &[Cipher]) -> Self {
-        let sum = pairs.last().filter(|_| (1..=MOST_COUNTED).contains(&summary.bootstraps));
+        let sum = pairs.last().filter(|_| summary.bootstraps > 0);
         let base = Basis::first(params.unspared());
-        let witness = sum.map(|sum| Witness::of(sum.modulo(&base), summary.bootstraps));
+        let witness = sum.map(|sum| Witness::of(sum.modulo(&base), summary.bootstraps.min(MOST_COUNTED + 1)));
         Self::new(summary.is_real, params.slots(), witness.unwrap_or_default())
     }
 
@@ -63,11 +63,11 @@ impl Lineage {
     }
 
     /// That of a result of two values.
-    pub fn with(&self, other: &Self) -> Self {
+    pub fn with(&self, server: &Server, other: &Self) -> Self {
         Self::new(
             self.is_real && other.is_real,
             self.period.max(other.period),
-            self.witness.union(&other.witness),
+            self.witness.union(server, &other.witness),
         )
     }
 
@@ -85,6 +85,11 @@ impl Lineage {
     /// The same, for slots that are known to repeat with this period.
     pub fn with_period(&self, period: usize) -> Self {
         if period < self.period { Self { period, ..self.next() } } else { self.clone() }
+    }
+
+    /// The same slots with another past.
+    pub(super) fn with_witness(&self, witness: Witness) -> Self {
+        Self::new(self.is_real, self.period, witness)
     }
 
     pub fn summary(&self) -> Summary {
@@ -130,6 +135,13 @@ impl Params {
     /// Refuses a decryption whose witness shows that one of its bootstraps was wrong.
     pub(in crate::ckks) fn check_witness(&self, phase: &Words, bootstraps: u64) -> Result<()> {
         let Some(settings) = self.bootstrap else { return Ok(()) };
+        if bootstraps > MOST_COUNTED {
+            return Err(Error::Exhausted(
+                "the result has too many bootstraps in its past to check them, since each trip through a file can count \
+                 them again; keep the state in one array, or have the server call `without_witness` on it now and then"
+                    .into(),
+            ));
+        }
         let bound = settings.working_bound(self.scale_bits)
             / power_of_two(settings.second_pass_bits(self.scale_bits));
         let square = |bits: u32| {

@@ -12,6 +12,9 @@ mod witness;
 
 use std::borrow::Borrow;
 
+use sharing::Pairs;
+use witness::Witness;
+
 use super::arithmetic::Value;
 use super::level::Server;
 use super::{Evaluator, Fhe, Params};
@@ -33,22 +36,55 @@ pub(super) fn with_depth(server: &Server, values: &[&Value], depth: usize) -> Re
     for &value in values {
         params.check_depth(params.bootstrap.map_or(Params::limbs(value), |_| params.most_limbs()), depth)?;
     }
-    sharing::refresh_where(server, values, lacks)
+    sharing::refresh_where(server, values, lacks, Pairs::Remembered)
 }
 
 /// The same values with the whole depth.
-pub(super) fn bootstrap(server: &Server, values: &[&Value]) -> Result<Vec<Value>> {
+fn bootstrap(server: &Server, values: &[&Value]) -> Result<Vec<Value>> {
     server.params.bootstrap.ok_or_else(cannot_bootstrap)?;
-    with_depth(server, values, server.params.depth())
+    sharing::refresh_where(
+        server,
+        values,
+        |value| Params::limbs(value) < server.params.most_limbs(),
+        Pairs::Forgotten,
+    )
+}
+
+/// The same values, each with the witness of them all. An array's file has that, so that a bootstrap counts once however often
+/// its pieces are saved and mixed.
+pub(super) fn with_joint_witness(server: &Server, values: &[&Value]) -> Vec<Value> {
+    let joint =
+        values.iter().fold(Witness::default(), |joint, value| joint.union(server, &value.lineage.witness));
+    let joint = joint.total(server).map(|sum| Witness::of(sum, joint.count())).unwrap_or_default();
+    values.iter().map(|value| value.with_lineage(value.lineage.with_witness(joint.clone()))).collect()
+}
+
+/// The same values, each with the first one's witness.
+pub(super) fn with_first_witness(values: &[&Value]) -> Vec<Value> {
+    values
+        .iter()
+        .map(|value| value.with_lineage(value.lineage.with_witness(values[0].lineage.witness.clone())))
+        .collect()
 }
 
 impl Value {
+    pub(super) fn without_witness(&self) -> Self {
+        self.with_lineage(self.lineage.with_witness(Witness::default()))
+    }
+
     pub(super) fn with_depth(&self, server: &Server, depth: usize) -> Result<Self> {
         Ok(with_depth(server, &[self], depth)?.remove(0))
     }
 }
 
 impl Fhe {
+    /// The same slots without the record of their bootstraps' errors, which halves the result's size. **Decryption then cannot
+    /// notice** that a value was outside the bound at one of those. It is for a state that is saved and loaded without end.
+    #[must_use]
+    pub fn without_witness(&self) -> Self {
+        self.apply("without_witness", |_, value| Ok(value.without_witness()))
+    }
+
     /// The same slots with the whole depth again. The parameters must come from
     /// [`Builder::bootstrapping`](super::Builder::bootstrapping), and both parts of every slot must be within its bound.
     ///

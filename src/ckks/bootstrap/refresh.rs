@@ -27,10 +27,12 @@ struct Input {
 }
 
 impl Input {
-    /// A value that also has a finer scale is taken from that, and the base's spare prime divides it down.
+    /// A value that also has a finer scale is taken from that, and the base's spare prime divides it down. One that is too fine
+    /// for that is dropped, if it may be.
     fn new(server: &Server, circuit: &Circuit<'_>, value: &Value) -> Result<Self> {
         let (ring, base) = (&server.ring, server.params.base);
-        let (form, bits) = value.form(true);
+        let quotient = |bits: u32| server.params.chain.moduli[base - 1].q as f64 / power_of_two(bits);
+        let (form, bits) = value.form(value.needs_fine_form() || quotient(value.form(true).1) >= 2.0);
         let cipher = form.lower(server, base)?.cipher(server)?;
         if bits == 0 {
             return Ok(Self {
@@ -38,7 +40,7 @@ impl Input {
                 excess: 1.0,
             });
         }
-        let exact = server.params.chain.moduli[base - 1].q as f64 / power_of_two(bits);
+        let exact = quotient(bits);
         if exact < 2.0 {
             return Err(Error::Invalid(format!(
                 "very small constants have given the value a scale that is {bits} bits larger, which cannot be refreshed; \

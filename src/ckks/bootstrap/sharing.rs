@@ -14,6 +14,14 @@ use crate::rlwe::sealed::Scheme;
 /// The most bootstraps that are recorded before their work is started. They can share launches, and each needs its memory.
 const BATCH: usize = 4;
 
+/// Whether two values that share a bootstrap keep it for their other users. An array's pieces do. A value in a user's batch may
+/// have a new partner in every one, and would keep them all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pairs {
+    Remembered,
+    Forgotten,
+}
+
 /// The bootstraps that a value and its clones have had.
 pub(super) struct Bootstraps {
     /// Tells the value from all others.
@@ -47,7 +55,10 @@ impl Value {
 }
 
 /// Records the bootstrap of one value or of two real ones, unless they have had it.
-fn refresh_once(server: &Server, group: &[&Value]) -> Result<Arc<[Refreshed]>> {
+fn refresh_once(server: &Server, group: &[&Value], pairs: Pairs) -> Result<Arc<[Refreshed]>> {
+    if group.len() > 1 && pairs == Pairs::Forgotten {
+        return Ok(refresh(server, group)?.into());
+    }
     let ids: Vec<_> = group.iter().map(|value| value.id()).collect();
     let made = |place: usize| &group[place].lineage.bootstraps.made;
     let (all, _) =
@@ -63,6 +74,7 @@ pub(super) fn refresh_where(
     server: &Server,
     values: &[&Value],
     is_worn: impl Fn(&Value) -> bool,
+    pairs: Pairs,
 ) -> Result<Vec<Value>> {
     let (mut groups, mut unpaired) = (Vec::<Vec<&Value>>::new(), None::<usize>);
     let mut results = rustc_hash::FxHashMap::default();
@@ -81,7 +93,7 @@ pub(super) fn refresh_where(
     for batch in groups.chunks(BATCH) {
         let mut made = Vec::new();
         for group in batch {
-            made.extend_from_slice(&refresh_once(server, group)?);
+            made.extend_from_slice(&refresh_once(server, group, pairs)?);
         }
         start(server, &made)?;
         results.extend(batch.iter().flatten().zip(made).map(|(old, (new, _))| (old.id(), new)));

@@ -15,6 +15,9 @@ use crate::ckks::level::Server;
 use crate::ring::Scalar;
 use crate::rlwe::cipher::Cipher;
 
+/// A witness keeps up to this many chains that nothing else holds.
+const MOST_PRIVATE: usize = 8;
+
 /// A chain, up to one of its bootstraps.
 pub(super) struct Link {
     /// The links of the chain that may be alive.
@@ -56,43 +59,82 @@ fn total<'a>(server: &Server, sums: impl IntoIterator<Item = &'a Cipher>) -> Opt
     sums.into_iter().cloned().reduce(add)
 }
 
-/// The last link of each chain in a value's past.
+/// The last link of each chain in a value's past. Clones share them, and see them merged.
 #[derive(Clone, Default)]
-pub(super) struct Witness(Vec<Arc<Link>>);
+pub(super) struct Witness(Option<Arc<Mutex<Vec<Arc<Link>>>>>);
+
+/// The first link of a new chain, with the sum of `count` squares.
+fn first_link(sum: Cipher, count: u64) -> Arc<Link> {
+    Arc::new(Link { chain: Arc::default(), count, sum })
+}
 
 impl Witness {
-    /// A new chain, whose first link has the sum of `count` squares.
+    fn new(links: Vec<Arc<Link>>) -> Self {
+        Self(Some(Arc::new(Mutex::new(links))))
+    }
+
+    /// A past of its own, with the sum of `count` squares.
     pub fn of(sum: Cipher, count: u64) -> Self {
-        Self(vec![Arc::new(Link { chain: Arc::default(), count, sum })])
+        Self::new(vec![first_link(sum, count)])
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        self.0.as_ref().map_or_else(Vec::new, |links| links.lock().clone())
+    }
+
+    /// Merges the chains that nothing else holds, if there are many. Any later past has all of those or none, so no total
+    /// changes. A sum of many refreshed inputs would otherwise keep a link for each.
+    fn merge_private(&self, server: &Server) {
+        let Some(mut links) = self.0.as_ref().map(|links| links.lock()) else { return };
+        let is_private =
+            |link: &&Arc<Link>| Arc::strong_count(link) == 1 && Arc::strong_count(&link.chain) == 1;
+        let (private, shared): (Vec<_>, Vec<_>) = links.iter().partition(is_private);
+        // The old links are kept if the device fails, since their values may have been computed already.
+        if private.len() > MOST_PRIVATE
+            && let Some(sum) = total(server, private.iter().map(|link| &link.sum))
+            && server.ring.finish(&sum.0).is_ok()
+        {
+            let merged = first_link(sum, private.iter().map(|link| link.count).sum());
+            *links = shared.into_iter().cloned().chain([merged]).collect();
+        }
     }
 
     /// Whether a link's bootstrap is in this past.
     pub fn has(&self, link: &Link) -> bool {
-        self.0.iter().any(|own| own.follows(link))
+        self.links().iter().any(|own| own.follows(link))
     }
 
     /// The bootstraps that are in either past.
-    pub fn union(&self, other: &Self) -> Self {
-        let new: Vec<_> = other.0.iter().filter(|link| !self.has(link)).collect();
-        let kept = self.0.iter().filter(|own| !new.iter().any(|link| link.follows(own)));
-        Self(kept.chain(new.iter().copied()).cloned().collect())
+    pub fn union(&self, server: &Server, other: &Self) -> Self {
+        match (&self.0, &other.0) {
+            (Some(own), Some(others)) if !Arc::ptr_eq(own, others) => {}
+            _ => return Self(self.0.clone().or_else(|| other.0.clone())),
+        }
+        [self, other].into_iter().for_each(|witness| witness.merge_private(server));
+        let (mut own, mut new) = (self.links(), other.links());
+        new.retain(|link| !own.iter().any(|own| own.follows(link)));
+        own.retain(|own| !new.iter().any(|link| link.follows(own)));
+        Self::new([own, new].concat())
     }
 
     /// This past and one more bootstrap, with the link that has it.
     pub fn extended(&self, server: &Server, square: Cipher) -> (Self, Arc<Link>) {
-        let next = self.0.iter().find_map(|link| link.extended(server, &square));
-        let next = next.map_or_else(|| Self::of(square, 1), |link| Self(vec![link]));
-        (self.union(&next), next.0[0].clone())
+        let mut links = self.links();
+        let next = links.iter().find_map(|link| link.extended(server, &square));
+        let next = next.unwrap_or_else(|| first_link(square, 1));
+        links.retain(|link| !next.follows(link));
+        links.push(next.clone());
+        (Self::new(links), next)
     }
 
     /// How many bootstraps there are.
     pub fn count(&self) -> u64 {
-        self.0.iter().map(|link| link.count).sum()
+        self.links().iter().map(|link| link.count).sum()
     }
 
     /// The sum of all their squares, if there are any, in two parts.
     pub fn total(&self, server: &Server) -> Option<Cipher> {
-        let sum = total(server, self.0.iter().map(|link| &link.sum))?;
+        let sum = total(server, self.links().iter().map(|link| &link.sum))?;
         Some(server.relinearise(&sum, None, sum.limbs()))
     }
 }

@@ -40,8 +40,24 @@ fn arrays_of_every_period_and_of_many_ciphertexts_keep_19_bits() {
     {
         let builder = builder(1, 1.0).few_keys(few_keys);
         let counts = run(builder, &[&tensor(1, shape)], 2f64.powi(-19), |x| (&x[0] * 0.999).bootstrap());
-        assert_eq!(counts, [pieces, 1]);
+        assert_eq!(counts, [pieces, pieces]);
     }
+}
+
+#[test]
+fn an_array_that_is_mixed_and_saved_in_every_round_counts_each_bootstrap_once() {
+    let client = ClientKey::insecure_from_seed(&super::small(builder(1, 1.0)), 1);
+    let server = Evaluator::new(&client.server_key(), &CPU).unwrap();
+    let round = |state, _| {
+        let x = server.load_array(&state).unwrap();
+        server.compute(((x.sum_axis(0) + &x) * 0.2).bootstrap()).unwrap()
+    };
+    let state = (0..5)
+        .fold(client.encrypt_array(&Tensor::new(&[4, SLOTS], vec![0.5; 4 * SLOTS]).unwrap()).unwrap(), round);
+    assert!(
+        bootstraps(&state) == 20 && (client.decrypt_array(&state).unwrap().values()[7] - 0.5).abs() < 1e-5
+    );
+    assert_eq!(bootstraps(&server.compute(server.load_array(&state).unwrap().without_witness()).unwrap()), 0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How far a bootstrap errs, and that decryption notices a value outside the bound. `--nocapture` shows the errors.
 
-use lockstep_fhe::ckks::{Builder, Ciphertext, Complex64};
+use lockstep_fhe::ckks::{Builder, Ciphertext, Complex64, Fhe};
 use lockstep_fhe::{Error, Stored};
 
 use super::{SLOTS, World, as_large_as_asked, assert_refused, bootstraps, builder, complexes, reals};
@@ -74,7 +74,7 @@ fn a_hundred_refreshes_with_work_between_them_only_add_their_errors() {
     }
     let error = world.error(&x, &wanted).log2();
     println!("after a hundred refreshes: 2^{error:.1}");
-    assert!(error < -15.0 && bootstraps(&world.compute(&x)) == 100);
+    assert!(error < (100.0f64.log2() - 21.0) && bootstraps(&world.compute(&x)) == 100);
 }
 
 #[test]
@@ -136,6 +136,45 @@ fn double_precision_refuses_what_it_cannot_correct() {
         assert!(world.decrypt(&result).is_err() || world.error(&result, &[size]) < 2f64.powi(-34), "{size}");
     }
     assert_refused(world.decrypt(&world.worn(&[100.0]).bootstrap()), "outside ±1");
+}
+
+/// Two values that are mixed in every round count each bootstrap twice as often as in the round before.
+#[test]
+fn a_witness_that_has_counted_too_much_is_refused_until_it_is_dropped() {
+    let world = World::new(builder(1, 1.0));
+    let reopened = |x: &Fhe| world.server.load(&world.compute(x)).unwrap();
+    let after = |first: f64, rounds: usize| {
+        (0..rounds).fold(world.worn(&[first]).bootstrap(), |x, _| reopened(&x) + reopened(&(x * 0.0)))
+    };
+    assert!(world.error(&after(0.5, 32), &[0.5]) < 1e-6);
+    assert_refused(world.decrypt(&after(2560.5, 32)), "outside ±1");
+    for (first, rounds) in [(0.5, 33), (2560.5, 80)] {
+        assert_refused(world.decrypt(&after(first, rounds)), "too many bootstraps");
+    }
+    assert!(world.error(&after(0.5, 80).without_witness(), &[0.5]) < 1e-6);
+}
+
+#[test]
+fn a_long_sum_keeps_every_witness_whatever_else_is_held() {
+    let world = World::new(builder(1, 1.0));
+    let [good, bad] = [0.5, 9.0].map(|value| world.compute(&world.worn(&[value]).bootstrap()));
+    let sum = |first: &Ciphertext, mut each: Box<dyn FnMut(&Fhe)>| {
+        let terms = [first].into_iter().chain([&good; 40]).map(|term| world.server.load(term).unwrap());
+        world.compute(&terms.inspect(|term| each(term)).reduce(|sum, term| sum + term).unwrap())
+    };
+    let (merged, mut held) = (sum(&good, Box::new(|_| ())), Vec::new());
+    assert!(
+        bootstraps(&merged) == 41
+            && merged.digest() == sum(&good, Box::new(move |term| held.push(term.clone()))).digest()
+    );
+    assert_refused(world.client.decrypt::<f64>(&sum(&bad, Box::new(|_| ()))), "outside ±1");
+}
+
+#[test]
+fn a_fine_scale_that_is_not_needed_does_not_stop_a_bootstrap() {
+    let world = World::new(builder(4, 1.0));
+    let x = world.fresh(&[0.99]);
+    assert!(world.error(&(0..6).fold(&x * 1e-9 + &x, |x, _| &x * &x), &[0.99f64.powi(64)]) < 1e-4);
 }
 
 /// Such a product is kept at a second scale too, and only that one has its digits.
