@@ -21,7 +21,12 @@ pub(super) mod sealed {
 /// A type that can be encrypted: `bool`, and the integers of 8 to 256 bits.
 pub trait Plain: sealed::Plain {}
 /// An integer type that can be encrypted.
-pub trait Integer: Plain {}
+pub trait Integer: Plain {
+    /// The unsigned type of the same width.
+    type Unsigned: Unsigned;
+    /// The signed type of the same width.
+    type Signed: Integer;
+}
 /// An unsigned integer type that can be encrypted.
 pub trait Unsigned: Integer {}
 
@@ -39,9 +44,12 @@ impl sealed::Plain for bool {
 }
 
 macro_rules! integers {
-    (@one $t:ty, $signed:literal) => {
+    (@one $t:ty, $signed:literal, $as_unsigned:ty, $as_signed:ty) => {
         impl Plain for $t {}
-        impl Integer for $t {}
+        impl Integer for $t {
+            type Unsigned = $as_unsigned;
+            type Signed = $as_signed;
+        }
         impl sealed::Plain for $t {
             const TYPE: Type = Type::unchecked(<$t>::BITS as usize, $signed);
 
@@ -57,8 +65,8 @@ macro_rules! integers {
         }
     };
     ($($unsigned:ty, $signed:ty;)*) => {$(
-        integers!(@one $unsigned, false);
-        integers!(@one $signed, true);
+        integers!(@one $unsigned, false, $unsigned, $signed);
+        integers!(@one $signed, true, $unsigned, $signed);
         impl Unsigned for $unsigned {}
     )*};
 }

@@ -1,11 +1,14 @@
 //! Every operation in the simulator, against the oracle, under both plans.
 
 use lockstep_fhe::tfhe::Plan;
-use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Role, Type};
+use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Type};
 use rayon::prelude::*;
 
 use crate::common::{Numbers, PLANS, size, ty};
-use crate::oracle::integers::{divides, expected, wrap};
+use crate::oracle::integers::{divisor, expected, operand_types, wrap};
+
+/// The operations that the first release had.
+const FIRST_RELEASE: usize = 37;
 
 /// An operand in every input of the simulator.
 #[derive(Clone)]
@@ -45,7 +48,9 @@ fn check(operation: Operation, ty: Type, operands: &[Operand]) {
             });
         }
         let results = Radix::apply(operation, ty, &loaded.iter().collect::<Vec<_>>());
-        if divides(operation) && matches!(&operands[1], Clear(_, divisor) if *divisor == BigInt::ZERO) {
+        if divisor(operation)
+            .is_some_and(|i| matches!(&operands[i], Clear(_, divisor) if *divisor == BigInt::ZERO))
+        {
             let error = engine.evaluate(&results, None).unwrap_err().to_string();
             assert_eq!(error, format!("`{}`: the clear divisor is zero", operation.name()));
             continue;
@@ -65,20 +70,6 @@ fn all_values(ty: Type) -> Vec<BigInt> {
     (0..1u32 << ty.bits()).map(|value| wrap(ty, value.into())).collect()
 }
 
-fn operand_types(operation: Operation, ty: Type) -> Vec<Type> {
-    let count = match operation {
-        Operation::Sum => 2,
-        Operation::Get => 2,
-        _ => operation.roles().len(),
-    };
-    let of = |role| match role {
-        Role::Condition => Type::BOOL,
-        Role::Amount => ty.unsigned(),
-        _ => ty,
-    };
-    operation.roles_of(count).unwrap().map(of).collect()
-}
-
 /// Encrypted operands that run through every combination of values.
 fn all_combinations(types: &[Type]) -> Vec<Operand> {
     let (total, mut stride) = (1usize << types.iter().map(|ty| ty.bits()).sum::<usize>(), 1);
@@ -95,7 +86,13 @@ fn all_combinations(types: &[Type]) -> Vec<Operand> {
 fn exhaust(ty: Type) {
     let casts = ["u2", "i4", "u8", "i10", "u64"].map(|to| Operation::Cast(crate::common::ty(to)));
     Operation::ALL.par_iter().chain(&casts).for_each(|&operation| {
-        let types = operand_types(operation, ty);
+        // A list is as long as can be run through. The quick run leaves the later operations' widest cases to the slow one.
+        let most_bits = if Operation::ALL[FIRST_RELEASE..].contains(&operation) { size(12, 18) } else { 18 };
+        let fits = |types: &Vec<Type>| types.iter().map(|ty| ty.bits()).sum::<usize>() <= most_bits;
+        let lengths = if matches!(operation, Operation::Sum | Operation::Get) { 1..2 } else { 0..4 };
+        let Some(types) = lengths.filter_map(|more| operand_types(operation, ty, more)).rfind(fits) else {
+            return;
+        };
         check(operation, ty, &all_combinations(&types));
         for fixed in 0..types.len() {
             let others = all_combinations(&[&types[..fixed], &types[fixed + 1..]].concat());
@@ -133,7 +130,7 @@ fn operations_on_constants_alone_fold() {
     for (ty, &operation) in
         [ty("u4"), ty("i4")].into_iter().flat_map(|ty| Operation::ALL.iter().map(move |op| (ty, op)))
     {
-        let (types, mut numbers) = (operand_types(operation, ty), Numbers::new(5));
+        let (Some(types), mut numbers) = (operand_types(operation, ty, 2), Numbers::new(5)) else { continue };
         for _ in 0..200 {
             check(operation, ty, &types.iter().map(|&ty| Trivial(ty, numbers.edge(ty))).collect::<Vec<_>>());
         }
@@ -143,23 +140,24 @@ fn operations_on_constants_alone_fold() {
 #[test]
 fn the_logic_of_bool() {
     use Operation::*;
-    for operation in
-        [And, Or, Xor, Not, Eq, Ne, Lt, Le, Gt, Ge, Min, Max, Select, Cast(ty("i2")), Cast(ty("u16"))]
+    let logic =
+        [And, Or, Xor, Not, Eq, Ne, Lt, Le, Gt, Ge, Min, Max, Clamp, Select, Cast(ty("i2")), Cast(ty("u16"))];
+    for operation in logic.into_iter().chain([Get, Set, Contains, Position, Argmax, Argmin, Sort, SortByKey])
     {
-        let types = operand_types(operation, Type::BOOL);
+        let types = operand_types(operation, Type::BOOL, 4).unwrap();
         check(operation, Type::BOOL, &all_combinations(&types));
         for value in all_values(Type::BOOL) {
             check(
                 operation,
                 Type::BOOL,
-                &[all_combinations(&types[1..]), vec![Clear(Type::BOOL, value)]].concat(),
+                &[all_combinations(&types[..types.len() - 1]), vec![Clear(Type::BOOL, value)]].concat(),
             );
         }
     }
 }
 
 /// Past 128 bits, the quick run gives each type a share of the operations, in turn: a third of most, and fewer of those whose
-/// size grows with the square of the width.
+/// size grows with the square of the width. For the later operations that starts past 24 bits.
 #[test]
 fn edge_values_at_every_even_width() {
     use Operation::*;
@@ -172,12 +170,26 @@ fn edge_values_at_every_even_width() {
             let (ty, mut numbers) = (ty(&format!("{sign}{}", 2 * digits)), Numbers::new(digits));
             let cast = Cast(crate::common::ty(&format!("i{}", 2 + 2 * numbers.below(256))));
             for (i, &operation) in (0..).zip(Operation::ALL.iter().chain([&cast])) {
-                let period = if square.contains(&operation) { 19 } else { 3 };
+                let is_later = Operation::ALL[FIRST_RELEASE..].contains(&operation);
+                let period = if square.contains(&operation) || is_later { 19 } else { 3 };
                 let in_turn = (2 * digits + u64::from(sign == 'i') + i) % period == 0;
-                if digits > size(64, 256) && (!in_turn || matches!(operation, Div | Rem | DivRem)) {
+                let is_heavy = is_later
+                    && ["mul", "div", "rem", "pow", "sqrt"]
+                        .iter()
+                        .any(|part| operation.name().contains(part));
+                if digits > if is_later { size(12, 64) } else { size(64, 256) }
+                    && (!in_turn
+                        || matches!(operation, Div | Rem | DivRem)
+                        || (is_heavy && digits > size(48, 256)))
+                {
                     continue;
                 }
-                let types = operand_types(operation, ty);
+                let Some(mut types) = operand_types(operation, ty, if is_later { 2 } else { 1 }) else {
+                    continue;
+                };
+                if operation.name().ends_with("pow") && digits > 8 {
+                    types[1] = crate::common::ty(if digits > 64 { "u2" } else { "u8" });
+                }
                 let mut operands: Vec<_> = types
                     .iter()
                     .map(|&ty| Encrypted(ty, (0..48).map(|_| numbers.edge(ty)).collect()))
@@ -222,7 +234,14 @@ fn amounts_of_any_unsigned_type_count_whole() {
         let amounts: Vec<_> =
             (0..512).map(|i| if i < 256 { wrap(amount, i.into()) } else { numbers.edge(amount) }).collect();
         let values = Encrypted(value, (0..512).map(|_| numbers.edge(value)).collect());
-        for operation in [Operation::Shl, Operation::Shr, Operation::Rotl, Operation::Rotr] {
+        for operation in [
+            Operation::Shl,
+            Operation::Shr,
+            Operation::Rotl,
+            Operation::Rotr,
+            Operation::WrappingShl,
+            Operation::WrappingShr,
+        ] {
             check(operation, value, &[values.clone(), Encrypted(amount, amounts.clone())]);
             check(operation, value, &[values.clone(), Clear(amount, numbers.edge(amount))]);
         }
@@ -255,9 +274,26 @@ fn long_sums_and_slices() {
                     .map(|i| wrap(index, if i < 310 { i.into() } else { BigInt::from(i) << 20 }))
                     .collect(),
             );
-            check(Operation::Get, ty, &[vec![indices], values.clone()].concat());
+            check(Operation::Get, ty, &[vec![indices.clone()], values.clone()].concat());
+            if count < 300 {
+                check(Operation::Set, ty, &[vec![indices, operand(0)], values.clone()].concat());
+            }
         }
+        let list = [vec![operand(0)], values].concat();
+        for operation in [Operation::Contains, Operation::Position, Operation::Argmax, Operation::Argmin] {
+            check(operation, ty, &list);
+        }
+        let sorted = &list[..list.len().min(2400 / ty.bits().max(16))];
+        check(Operation::Sort, ty, sorted);
+        check(Operation::SortByKey, ty, &[sorted, sorted].concat());
     }
+}
+
+/// A network that sorts every row of bits sorts anything.
+#[test]
+fn the_network_sorts_every_row_of_up_to_13_bits() {
+    (1..=13)
+        .for_each(|count| check(Operation::Sort, Type::BOOL, &all_combinations(&vec![Type::BOOL; count])));
 }
 
 #[test]

@@ -8,24 +8,21 @@ use lockstep_fhe::unstable::Operation::{self, *};
 use lockstep_fhe::unstable::{BigInt, Engine, Radix, Role, Type};
 
 use crate::common::{PLANS, ty};
-use crate::oracle::integers::wrap;
+use crate::oracle::integers::{operand_types, wrap};
 
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 
-/// Levels and bootstraps, with the last operand clear if `clear`. `sum` and `get` have 16 values.
+/// Levels and bootstraps, with the last operand clear if `clear`. A list has 16 values, and an exponent is a `u8`.
 fn cost(plan: Plan, ty: Type, operation: Operation, clear: bool) -> (usize, usize) {
     let engine = Engine::simulator(plan, 1);
-    let count = match operation {
-        Sum => 16,
-        Get => 17,
-        _ => operation.roles().len(),
-    };
+    let more = if matches!(operation, Get | Set | Contains | Position) { 16 } else { 15 };
+    let mut types = operand_types(operation, ty, more).unwrap();
+    if operation.name().ends_with("pow") {
+        types[1] = Type::of::<u8>();
+    }
+    let count = types.len();
     let operand = |(i, role): (usize, Role)| {
-        let (ty, constant) = match role {
-            Role::Condition => (Type::BOOL, 1),
-            Role::Amount => (ty.unsigned(), 13),
-            _ => (ty, GOLDEN),
-        };
+        let (ty, constant) = (types[i], if role == Role::Amount { 13 } else { GOLDEN });
         if clear && i == count - 1 {
             Radix::clear(ty, &wrap(ty, constant.into()))
         } else {

@@ -2,13 +2,13 @@
 
 use lockstep_fhe::tfhe::{ClientKey, Evaluator, Params};
 use lockstep_fhe::unstable::{
-    BigInt, Engine, INSECURE_CLASSIC, INSECURE_MULTI_BIT, Operation, Radix, RawCiphertext, Role, Type,
-    decrypt, encrypt,
+    BigInt, Engine, INSECURE_CLASSIC, INSECURE_MULTI_BIT, Operation, Radix, RawCiphertext, Role, decrypt,
+    encrypt,
 };
 use lockstep_fhe::{Device, Result};
 
 use crate::common::{CPU, Numbers, on_every_backend, ty};
-use crate::oracle::integers::expected;
+use crate::oracle::integers::{expected, operand_types};
 
 on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_sets_divide_with_known_bytes);
 
@@ -16,24 +16,24 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 /// change may: another machine must give the same.
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
-        (INSECURE_CLASSIC, "3a74b7418dc70cb08210a0d2c9510863e8842aeda003b5a3c71c84e9150c49c3"),
-        (INSECURE_MULTI_BIT, "30b8a5f407e8f5a0efa7793ca42cde5dda27eeac2284ff70b3c3ad6febce22f1"),
+        (INSECURE_CLASSIC, "4c27e5c4e23e8ad6ed521a72ef9fb850413a73a99c630a722637c29c59f495cf"),
+        (INSECURE_MULTI_BIT, "1380d869d4a6dff60c9574fee7fdf38cdd1ec71513c8c4900419c09da0a1bb2d"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);
         let engine = Engine::new(&client.server_key(), device, params.default_plan()).unwrap();
         let (mut numbers, mut results, mut wanted) = (Numbers::new(9), Vec::new(), Vec::new());
-        for (ty, &operation) in
-            [ty("u6"), ty("i8")].into_iter().flat_map(|ty| Operation::ALL.iter().map(move |op| (ty, op)))
-        {
-            let count = operation.roles().len()
-                + 2 * usize::from(matches!(operation, Operation::Sum | Operation::Get));
-            let types = operation.roles_of(count).unwrap().map(|role| match role {
-                Role::Condition => Type::BOOL,
-                Role::Amount => crate::common::ty("u2"),
-                _ => ty,
-            });
+        // The later operations are larger, so most are narrower here.
+        let (first, later) = Operation::ALL.split_at(37);
+        let bytes = [Operation::SwapBytes, Operation::ToLeBytes, Operation::FromLeBytes];
+        let cases = [(ty("u6"), first), (ty("i8"), first), (ty("i4"), later), (ty("u16"), &bytes)];
+        for (ty, &operation) in cases.into_iter().flat_map(|(ty, all)| all.iter().map(move |op| (ty, op))) {
+            let Some(mut types) = operand_types(operation, ty, 2) else { continue };
+            if let Some(amount) = operation.roles().iter().position(|&role| role == Role::Amount) {
+                types[amount] = crate::common::ty("u2");
+            }
             let (values, operands): (Vec<BigInt>, Vec<_>) = types
+                .into_iter()
                 .map(|ty| {
                     let value = numbers.edge(ty);
                     let loaded = engine.load(&encrypt(&client, ty, ty.to_digits(&value).unwrap())).unwrap();

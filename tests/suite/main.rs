@@ -28,6 +28,7 @@ mod jobs;
 mod kernels;
 mod load;
 mod memory;
+mod methods;
 mod noise;
 mod oracle;
 mod programs;

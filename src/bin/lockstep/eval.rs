@@ -40,7 +40,8 @@ pub struct Options {
 /// The end of `eval --help`.
 pub fn help() -> String {
     format!(
-        "{}\n\nThe type is that of the files. If no file gives it, a value must: clear:u8:200. `cast` ends with a type.",
+        "{}\n\nThe type is that of the files. If no file gives it, a value must: clear:u8:200. `cast` ends with a type,\n\
+         and `from_le_bytes` and `from_bits` give an unsigned one.",
         expression::operations()
     )
 }
@@ -94,7 +95,13 @@ fn inputs(operation: Operation, words: &[PathBuf]) -> Outcome<(Type, Vec<Input<'
     let files = words.iter().map(|word| constant(word).is_none().then(|| open(word)).transpose());
     let files = files.collect::<Outcome<Vec<_>>>()?;
     let own_type = |i: usize| files[i].as_ref().map(|file| file.ty()).or_else(|| constant(&words[i])?.1);
-    let Some(ty) = (0..words.len()).filter(|&i| roles[i] == Role::Value).find_map(own_type) else {
+    let of_values = (0..words.len()).filter(|&i| roles[i] == Role::Value).find_map(own_type);
+    let ty = match operation {
+        Operation::FromLeBytes => Some(Type::integer(8 * words.len(), false)?),
+        Operation::FromBits => Some(Type::integer(words.len(), false)?),
+        _ => of_values,
+    };
+    let Some(ty) = ty else {
         return fail(format!(
             "`{}`: no operand gives the type; write one such as clear:u8:200",
             operation.name()

@@ -13,7 +13,7 @@ const LONGEST_WORD: usize = 1100;
 /// The list of operations, for a command's help.
 pub fn operations() -> String {
     let names: Vec<_> = Operation::ALL.iter().map(|operation| operation.name()).collect();
-    let names: Vec<_> = names.chunks(8).map(|names| names.join(" ")).collect();
+    let names: Vec<_> = names.chunks(6).map(|names| names.join(" ")).collect();
     format!("OP is one of:\n  {} cast", names.join("\n  "))
 }
 
@@ -22,7 +22,8 @@ pub fn help() -> String {
     format!(
         "TYPE is u or i and an even width from 2 to 512, or bool.\n\n{}\n\n\
          An OPERAND is decimal, 0x hex, true or false. It is encrypted unless it starts with clear: or trivial:.\n\
-         An amount, or the index of `get INDEX VALUE...`, is unsigned and as wide as TYPE, or typed: u8:200.\n\
+         An amount, an exponent or an index is unsigned and as wide as TYPE, or typed: u8:200.\n\
+         On lists: get INDEX VALUE..., set INDEX NEW VALUE..., contains or position WANTED VALUE..., sort_by_key KEY VALUE...\n\
          `cast` ends with a TYPE.",
         operations()
     )
@@ -102,6 +103,7 @@ impl Operand {
     pub fn of(operation: Operation, word: &str, ty: Type, role: Role) -> Result<Self> {
         let ty = match role {
             Role::Condition => Type::BOOL,
+            Role::Byte => Type::of::<u8>(),
             Role::Amount if ty == Type::BOOL => Type::of::<u32>(),
             Role::Amount => Type::integer(ty.bits(), false)?,
             _ => ty,

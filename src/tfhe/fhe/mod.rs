@@ -1,7 +1,13 @@
 //! Typed encrypted values, and their methods.
 
+#[macro_use]
+mod macros;
+
+mod arithmetic;
+mod bits;
 mod operand;
 mod operators;
+mod slices;
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -10,7 +16,7 @@ use std::marker::PhantomData;
 pub use operand::{Amount, Operand};
 
 use super::radix::{Operation, Radix};
-use super::{Integer, Plain, Unsigned, plain};
+use super::{Integer, Plain, plain};
 
 /// An encrypted `T` to compute on, from [`Evaluator::load`](super::Evaluator::load). Cloning is cheap.
 ///
@@ -24,7 +30,7 @@ use super::{Integer, Plain, Unsigned, plain};
 /// |---|---|
 /// | `MIN / -1` | `MIN`, remainder 0 |
 /// | An encrypted or trivial zero divisor | The remainder is the dividend. The quotient is `MAX` if unsigned; if signed, 1 for a negative dividend, or else -1. |
-/// | A shift by the width or more | 0, or -1 for a negative value shifted right |
+/// | A shift by the width or more | 0, or -1 for a negative value shifted right. [`wrapping_shl`](Self::wrapping_shl) takes the amount modulo the width. |
 /// | A `checked_` operation | Gives a flag too, which is true where Rust would give `Some` |
 pub struct Fhe<T> {
     pub(super) radix: Radix,
@@ -60,6 +66,12 @@ impl<T> Results for Fhe<T> {
     }
 }
 
+impl<T> Results for Vec<Fhe<T>> {
+    fn typed(results: &[Radix]) -> Self {
+        results.iter().cloned().map(Fhe::new).collect()
+    }
+}
+
 impl<A, B> Results for (Fhe<A>, Fhe<B>) {
     fn typed(results: &[Radix]) -> Self {
         (Fhe::typed(results), Fhe::typed(&results[1..]))
@@ -77,15 +89,9 @@ fn apply<T: Plain, R: Results>(operation: Operation, operands: &[&Radix]) -> R {
     R::typed(&Radix::apply(operation, T::TYPE, operands))
 }
 
-/// Methods that record one operation on `self`, and on an operand or an amount if they take one.
-macro_rules! methods {
-    ($($(#[$doc:meta])+ $name:ident($($other:ident: $kind:ty, $into:ident)?) -> $results:ty = $operation:ident;)+) => {$(
-        $(#[$doc])+
-        #[must_use]
-        pub fn $name(&self $(, $other: $kind)?) -> $results {
-            apply::<T, _>(Operation::$operation, &[&self.radix $(, &$other.$into())?])
-        }
-    )+};
+/// Some operands, and then a list of them.
+fn radixes<'a, T: 'a>(first: &[&'a Radix], list: &'a [impl Borrow<Fhe<T>>]) -> Vec<&'a Radix> {
+    first.iter().copied().chain(list.iter().map(|value| &value.borrow().radix)).collect()
 }
 
 impl<T: Plain> Fhe<T> {
@@ -98,14 +104,6 @@ impl<T: Plain> Fhe<T> {
     #[must_use]
     pub fn cast<U: Integer>(&self) -> Fhe<U> {
         apply::<T, _>(Operation::Cast(U::TYPE), &[&self.radix])
-    }
-
-    /// `values[index]` and true; or zero and false, if the index is past the end.
-    #[must_use]
-    pub fn get<I: Unsigned>(values: &[impl Borrow<Self>], index: &Fhe<I>) -> (Self, Fhe<bool>) {
-        let operands: Vec<_> =
-            [&index.radix].into_iter().chain(values.iter().map(|value| &value.borrow().radix)).collect();
-        apply::<T, _>(Operation::Get, &operands)
     }
 
     methods! {
@@ -125,39 +123,8 @@ impl<T: Plain> Fhe<T> {
         min(other: impl Operand<T>, operand) -> Self = Min;
         /// The greater of the two.
         max(other: impl Operand<T>, operand) -> Self = Max;
-    }
-}
-
-impl<T: Integer> Fhe<T> {
-    methods! {
-        /// The absolute value. That of `MIN` is `MIN`.
-        abs() -> Self = Abs;
-        /// The wrapped sum, and whether it overflowed.
-        overflowing_add(other: impl Operand<T>, operand) -> (Self, Fhe<bool>) = OverflowingAdd;
-        /// The wrapped difference, and whether it overflowed.
-        overflowing_sub(other: impl Operand<T>, operand) -> (Self, Fhe<bool>) = OverflowingSub;
-        /// The wrapped product, and whether it overflowed.
-        overflowing_mul(other: impl Operand<T>, operand) -> (Self, Fhe<bool>) = OverflowingMul;
-        /// The sum, or the bound of `T` that it would pass.
-        saturating_add(other: impl Operand<T>, operand) -> Self = SaturatingAdd;
-        /// The difference, or the bound of `T` that it would pass.
-        saturating_sub(other: impl Operand<T>, operand) -> Self = SaturatingSub;
-        /// The quotient, rounded toward zero, and the remainder, which has the sign of `self`.
-        div_rem(divisor: impl Operand<T>, operand) -> (Self, Self) = DivRem;
-        /// [`div_rem`](Self::div_rem), and a flag that is false for a zero divisor and for `MIN / -1`.
-        checked_div_rem(divisor: impl Operand<T>, operand) -> (Self, Self, Fhe<bool>) = CheckedDivRem;
-        /// The bits rotated to the left, by the amount modulo the width.
-        rotate_left(amount: impl Amount, amount) -> Self = Rotl;
-        /// The bits rotated to the right, by the amount modulo the width.
-        rotate_right(amount: impl Amount, amount) -> Self = Rotr;
-        /// The zeros above the highest one.
-        leading_zeros() -> Fhe<u32> = LeadingZeros;
-        /// The zeros below the lowest one.
-        trailing_zeros() -> Fhe<u32> = TrailingZeros;
-        /// The bits that are one.
-        count_ones() -> Fhe<u32> = CountOnes;
-        /// The base-2 logarithm, rounded down, and true; or 0 and false, unless the value is positive.
-        checked_ilog2() -> (Fhe<u32>, Fhe<bool>) = CheckedIlog2;
+        /// `max` if `self` is greater, or else `min` if `self` is less, or else `self`.
+        clamp(min: impl Operand<T>, operand; max: impl Operand<T>, operand) -> Self = Clamp;
     }
 }
 

@@ -1,7 +1,7 @@
 //! Rust's operators, on values and references, with a clear value on either side.
 
 use std::borrow::Borrow;
-use std::iter::Sum;
+use std::iter::{Product, Sum};
 use std::ops::*;
 
 use ethnum::{I256, U256};
@@ -107,5 +107,22 @@ impl<T: Integer, V: Borrow<Fhe<T>>> Sum<V> for Fhe<T> {
             Ok(apply::<T, _>(Operation::Sum, &collect(terms.len(), &terms)?))
         };
         sum().unwrap_or_else(|error| Self::new(Radix::spoilt(T::TYPE, error)))
+    }
+}
+
+/// Multiplies in a tree, so that the levels grow with the logarithm of the count.
+impl<T: Integer, V: Borrow<Fhe<T>>> Product<V> for Fhe<T> {
+    fn product<I: Iterator<Item = V>>(values: I) -> Self {
+        // Each partial product has twice the factors of the next.
+        let mut partial: Vec<Self> = Vec::new();
+        for (count, value) in (1usize..).zip(values) {
+            let merged = partial.split_off(partial.len() - count.trailing_zeros() as usize);
+            partial.push(merged.iter().rfold(value.borrow().clone(), |product, earlier| earlier * product));
+        }
+        partial
+            .into_iter()
+            .rev()
+            .reduce(|product, earlier| earlier * product)
+            .unwrap_or_else(|| Fhe::trivial(true).cast())
     }
 }

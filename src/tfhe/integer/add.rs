@@ -12,12 +12,25 @@ pub(super) fn terms(c: &mut Circuit<'_>, x: Number<'_>) -> Vec<Block> {
     x.digits.iter().enumerate().map(|(i, &digit)| c.lookup(digit, |value| x.worth(i, value))).collect()
 }
 
-/// `a + factor * b`, with one more digit, so exactly. `factor` is 1 or -1.
-fn exact(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, factor: i32) -> Vec<Block> {
-    let mut sum = Sum::new(a.len() + 1);
-    sum.add(0, &terms(c, a), 1);
-    sum.add(0, &terms(c, b), factor);
+/// The digits of a sum, in which each number has a factor of 1 or -1.
+pub(super) fn exact_sum(c: &mut Circuit<'_>, width: usize, numbers: &[(Number<'_>, i32)]) -> Vec<Block> {
+    let mut sum = Sum::new(width);
+    numbers.iter().for_each(|&(number, factor)| sum.add(0, &terms(c, number), factor));
     sum.digits(c)
+}
+
+/// `a + factor * b`, with one more digit, so exactly.
+pub(super) fn exact(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, factor: i32) -> Vec<Block> {
+    exact_sum(c, a.len() + 1, &[(a, 1), (b, factor)])
+}
+
+/// The least value of a number's type if the bit is 1, or else the greatest.
+pub(super) fn bound(c: &mut Circuit<'_>, like: Number<'_>, is_least: Block) -> Vec<Block> {
+    let mut digits = vec![c.lookup(is_least, |is_least| 3 - 3 * is_least); like.len()];
+    if like.signed {
+        digits[like.len() - 1] = is_least + 1;
+    }
+    digits
 }
 
 /// Cuts an exact result to `width` digits. The bit says whether that changed its value.
@@ -40,6 +53,18 @@ pub(crate) fn overflowing(
     factor: i32,
 ) -> (Vec<Block>, Block) {
     let exact = exact(c, a, b, factor);
+    truncate(c, &exact, a.len(), a.signed)
+}
+
+/// The wrapped `a + factor * (b + bit)`, and whether it overflowed.
+pub(crate) fn carrying(
+    c: &mut Circuit<'_>,
+    a: Number<'_>,
+    b: Number<'_>,
+    bit: Number<'_>,
+    factor: i32,
+) -> (Vec<Block>, Block) {
+    let exact = exact_sum(c, a.len() + 1, &[(a, 1), (b, factor), (bit, factor)]);
     truncate(c, &exact, a.len(), a.signed)
 }
 

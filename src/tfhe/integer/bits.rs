@@ -1,9 +1,10 @@
 //! Bitwise logic, and counts of bits.
 
-use super::Number;
 use super::carries::Carries;
 use super::columns::Sum;
+use super::compare::differ;
 use super::sign::is_negative;
+use super::{Number, constant};
 use crate::tfhe::circuit::{Block, Circuit};
 
 /// Digits in a count, which is a `u32`.
@@ -19,7 +20,7 @@ pub(crate) fn bitwise(c: &mut Circuit<'_>, a: &[Block], b: &[Block], f: fn(i32, 
 }
 
 /// Adds up small blocks, as columns. The total is at most `bits`, so the columns above it are zero.
-fn count(c: &mut Circuit<'_>, parts: Vec<Block>, bits: usize) -> Vec<Block> {
+pub(super) fn count(c: &mut Circuit<'_>, parts: Vec<Block>, bits: usize) -> Vec<Block> {
     let mut sum = Sum::new(bits.ilog(4) as usize + 1);
     parts.into_iter().for_each(|part| sum.push(0, part));
     let mut digits = sum.digits(c);
@@ -34,6 +35,25 @@ pub(crate) fn count_ones(c: &mut Circuit<'_>, x: &[Block]) -> Vec<Block> {
     };
     let parts = x.chunks(2).map(ones).collect();
     count(c, parts, 2 * x.len())
+}
+
+pub(crate) fn is_power_of_two(c: &mut Circuit<'_>, x: Number<'_>) -> Block {
+    let (ones, negative) = (count_ones(c, x.digits), is_negative(c, x, 1));
+    let is_not_one = differ(c, &ones, &constant(&1u32.into(), COUNT));
+    c.lookup2(is_not_one, negative, |is_not_one, negative| 1 - (is_not_one | negative))
+}
+
+pub(crate) fn reversed(c: &mut Circuit<'_>, x: &[Block]) -> Vec<Block> {
+    x.iter().rev().map(|&digit| c.lookup(digit, |digit| (digit >> 1) + 2 * (digit & 1))).collect()
+}
+
+pub(crate) fn to_bits(c: &mut Circuit<'_>, x: &[Block]) -> Vec<Block> {
+    x.iter().flat_map(|&digit| [0, 1].map(|place| c.lookup(digit, |digit| digit >> place & 1))).collect()
+}
+
+/// The digits that hold some bits, least significant first.
+pub(crate) fn from_bits(c: &mut Circuit<'_>, bits: &[Block]) -> Vec<Block> {
+    bits.chunks(2).map(|pair| c.refresh(pair.get(1).map_or(pair[0], |&high| high * 2 + pair[0]))).collect()
 }
 
 /// The zeros before the first one, where the digits come in order and `zeros` has each digit's own.

@@ -18,8 +18,13 @@ fn differences(a: &[Block], b: &[Block]) -> Vec<Block> {
     blocks
 }
 
-/// Whether `a < b`: the carry out of `b - a - 1`.
+/// Whether `a < b`.
 pub(crate) fn less(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>) -> Block {
+    less_as(c, a, b, 1)
+}
+
+/// `weight` if `a < b`, or else 0: the carry out of `b - a - 1`. Unsigned digits may have twice the noise of clean ones.
+pub(super) fn less_as(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, weight: i32) -> Block {
     let plain = a.len() - usize::from(a.signed);
     let mut leaves: Vec<_> =
         differences(&b.digits[..plain], &a.digits[..plain]).into_iter().map(Leaf::sign_of).collect();
@@ -28,9 +33,10 @@ pub(crate) fn less(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>) -> Block {
         leaves.push(Leaf { block: b.top() * 4 + a.top(), state });
     }
     // A ripple saves bootstraps only while a carry fits beside each leaf.
-    let count = leaves.len();
-    let mut carries = if count < a.len() { Carries::tree(leaves) } else { Carries::new(c, leaves) };
-    carries.carry(c, count, 1)
+    let (count, is_noisy) = (leaves.len(), a.digits.iter().chain(b.digits).any(|digit| digit.weight() > 1));
+    let mut carries =
+        if count < a.len() || is_noisy { Carries::tree(leaves) } else { Carries::new(c, leaves) };
+    carries.carry(c, count, weight)
 }
 
 /// Whether `a != b`.

@@ -3,8 +3,9 @@
 use num_bigint::{BigInt, Sign};
 
 use super::Number;
-use super::add::{terms, truncate};
+use super::add::{bound, terms, truncate};
 use super::columns::Sum;
+use super::select::select;
 use crate::tfhe::circuit::{Block, Circuit};
 
 /// `a * b` in `width` columns.
@@ -33,6 +34,28 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
 pub(crate) fn overflowing(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>) -> (Vec<Block>, Block) {
     let exact = product(c, a, b, 2 * a.len()).digits(c);
     truncate(c, &exact, a.len(), a.signed)
+}
+
+/// The product, or the bound of the type that it would pass.
+pub(crate) fn saturating(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>) -> Vec<Block> {
+    let (wrapped, overflow) = overflowing(c, a, b);
+    let signs_differ = c.lookup2(a.top(), b.top(), |x, y| i32::from(a.signed && x ^ y >= 2));
+    let bound = bound(c, a, signs_differ);
+    select(c, overflow, &bound, &wrapped)
+}
+
+/// The low and the high half of the product, plus any addend.
+pub(crate) fn widening(
+    c: &mut Circuit<'_>,
+    a: Number<'_>,
+    b: Number<'_>,
+    addend: Option<Number<'_>>,
+) -> [Vec<Block>; 2] {
+    let mut sum = product(c, a, b, 2 * a.len());
+    addend.into_iter().for_each(|addend| sum.add(0, &terms(c, addend), 1));
+    let mut low = sum.digits(c);
+    let high = low.split_off(a.len());
+    [low, high]
 }
 
 /// `2 * x`, with one more block.

@@ -63,6 +63,19 @@ fn by_one_hot(c: &mut Circuit<'_>, bits: &[Block], options: &[&[Block]], width: 
     (0..width).map(digit).collect()
 }
 
+/// A bit for each of the first `length` values that an index can have, and one that says whether it has any of those.
+fn one_hot(c: &mut Circuit<'_>, index: &[Block], length: usize) -> (Vec<Block>, Block) {
+    // Enough digits for the length itself; the rest must be zero.
+    let needed = (usize::BITS - length.leading_zeros()).div_ceil(2) as usize;
+    let (low, high) = index.split_at(needed.min(index.len()));
+    let mut index = low.to_vec();
+    index.push(any_nonzero(c, high.to_vec()));
+    let reachable = length.min(1usize.checked_shl(2 * low.len() as u32).unwrap_or(usize::MAX));
+    let number = |value: usize| constant(&value.into(), index.len());
+    let bits = (0..reachable).map(|i| 1 - differ(c, &index, &number(i))).collect();
+    (bits, less(c, Number::unsigned(&index), Number::unsigned(&number(reachable))))
+}
+
 /// `options[index]` and 1; or zeros and 0, if the index is past the end.
 pub(crate) fn get(
     c: &mut Circuit<'_>,
@@ -70,16 +83,20 @@ pub(crate) fn get(
     width: usize,
     index: &[Block],
 ) -> (Vec<Block>, Block) {
-    // Enough digits for the length itself; the rest must be zero.
-    let needed = (usize::BITS - options.len().leading_zeros()).div_ceil(2) as usize;
-    let (low, high) = index.split_at(needed.min(index.len()));
-    let mut index = low.to_vec();
-    index.push(any_nonzero(c, high.to_vec()));
-    let reachable = options.len().min(1usize.checked_shl(2 * low.len() as u32).unwrap_or(usize::MAX));
-    let number = |value: usize| constant(&value.into(), index.len());
-    let bits: Vec<_> = (0..reachable).map(|i| 1 - differ(c, &index, &number(i))).collect();
-    let inside = less(c, Number::unsigned(&index), Number::unsigned(&number(reachable)));
+    let (bits, inside) = one_hot(c, index, options.len());
     (by_one_hot(c, &bits, options, width), inside)
+}
+
+/// The values with `new` at an index, and 1; or the same values and 0, if the index is past the end.
+pub(crate) fn set(
+    c: &mut Circuit<'_>,
+    values: &[&[Block]],
+    index: &[Block],
+    new: &[Block],
+) -> (Vec<Vec<Block>>, Block) {
+    let (bits, inside) = one_hot(c, index, values.len());
+    let bits = bits.into_iter().chain(std::iter::repeat(Block::zero()));
+    (values.iter().zip(bits).map(|(old, bit)| select(c, bit, new, old)).collect(), inside)
 }
 
 /// `table[x]` for a number of four digits, where the table has 256 entries of `width` clear digits. The low

@@ -35,11 +35,24 @@ pub(crate) fn shift(c: &mut Circuit<'_>, x: Number<'_>, amount: &[Block], motion
         return shifter.by_clear(c, x.digits, usize::try_from(amount).unwrap_or(bits));
     }
     if motion.rotate && !bits.is_power_of_two() && BigInt::from(bits).bits() <= 2 * amount.len() as u64 {
-        let [_, remainder] = div_clear::div_rem(c, Number::unsigned(amount), &bits.into());
-        let amount = propagate_carries(c, &remainder);
+        let amount = modulo_width(c, amount, bits);
         return shifter.by_encrypted(c, x.digits, &amount);
     }
     shifter.by_encrypted(c, x.digits, amount)
+}
+
+/// An amount modulo a width in bits.
+pub(crate) fn modulo_width(c: &mut Circuit<'_>, amount: &[Block], bits: usize) -> Vec<Block> {
+    if bits.is_power_of_two() {
+        let masks = (0..bits.ilog2()).step_by(2).map(|place| ((bits - 1) >> place & 3) as i32);
+        return amount
+            .iter()
+            .zip(masks)
+            .map(|(&digit, mask)| c.lookup(digit, |digit| digit & mask))
+            .collect();
+    }
+    let [_, remainder] = div_clear::div_rem(c, Number::unsigned(amount), &bits.into());
+    propagate_carries(c, &remainder)
 }
 
 impl Shifter {

@@ -1,7 +1,9 @@
 //! Signs: reading them, extending them, and negating on a condition.
 
 use super::Number;
+use super::add::exact;
 use super::carries::Carries;
+use super::compare::any_nonzero;
 use crate::tfhe::circuit::{Block, Circuit};
 
 /// The weight of the condition that [`negate_if`] takes.
@@ -40,4 +42,24 @@ pub(super) fn negate_if(c: &mut Circuit<'_>, x: &[Block], condition: Block) -> V
 pub(crate) fn abs(c: &mut Circuit<'_>, x: Number<'_>) -> Vec<Block> {
     let negative = is_negative(c, x, NEGATE);
     negate_if(c, x.digits, negative)
+}
+
+/// The distance between two numbers, which is unsigned.
+pub(crate) fn abs_diff(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>) -> Vec<Block> {
+    let difference = exact(c, a, b, -1);
+    let negative = is_negative(c, Number { digits: &difference, signed: true }, NEGATE);
+    negate_if(c, &difference[..a.len()], negative)
+}
+
+/// The sign, as one block from -1 to 1.
+pub(super) fn sign_of(c: &mut Circuit<'_>, x: Number<'_>) -> Block {
+    let (nonzero, negative) = (any_nonzero(c, x.digits.to_vec()), is_negative(c, x, 1));
+    c.lookup2(nonzero, negative, |nonzero, negative| if negative == 1 { -1 } else { nonzero })
+}
+
+/// The sign, as a number of the same width.
+pub(crate) fn signum(c: &mut Circuit<'_>, x: Number<'_>) -> Vec<Block> {
+    let (sign, mut digits) = (sign_of(c, x), vec![extension(c, x); x.len()]);
+    digits[0] = c.lookup(sign, |sign| sign & 3);
+    digits
 }

@@ -1,6 +1,7 @@
 //! Integers in radix form: a block for each two bits, least significant first. A value carries its type, and
 //! [`Fhe`](super::Fhe) is a thin layer over it.
 
+mod build;
 mod operation;
 mod record;
 mod types;

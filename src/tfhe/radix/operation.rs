@@ -13,8 +13,12 @@ pub enum Role {
     Value,
     /// A `bool`.
     Condition,
-    /// A value of any unsigned type: a distance or an index.
+    /// A value of any unsigned type: a distance, an index or an exponent.
     Amount,
+    /// A `u8`.
+    Byte,
+    /// A value of any type, which goes with the key before it.
+    Payload,
 }
 
 macro_rules! operations {
@@ -41,7 +45,7 @@ macro_rules! operations {
                 }
             }
 
-            /// The operands that it must have. `sum` and `get` take any number of further values.
+            /// The operands that it must have. Some operations take further ones.
             #[doc(hidden)]
             pub fn roles(self) -> &'static [Role] {
                 match self {
@@ -91,59 +95,144 @@ operations! {
     Max "max" (Value Value),
     Select "select" (Condition Value Value),
     Get "get" (Amount),
+    AbsDiff "abs_diff" (Value Value),
+    Signum "signum" (Value),
+    Midpoint "midpoint" (Value Value),
+    Clamp "clamp" (Value Value Value),
+    CarryingAdd "carrying_add" (Value Value Condition),
+    BorrowingSub "borrowing_sub" (Value Value Condition),
+    SaturatingMul "saturating_mul" (Value Value),
+    WideningMul "widening_mul" (Value Value),
+    CarryingMul "carrying_mul" (Value Value Value),
+    DivEuclid "div_euclid" (Value Value),
+    RemEuclid "rem_euclid" (Value Value),
+    DivCeil "div_ceil" (Value Value),
+    DivRemFloor "div_rem_floor" (Value Value),
+    MulDiv "mul_div" (Value Value Value),
+    CheckedMulDiv "checked_mul_div" (Value Value Value),
+    Pow "pow" (Value Amount),
+    OverflowingPow "overflowing_pow" (Value Amount),
+    SaturatingPow "saturating_pow" (Value Amount),
+    Isqrt "isqrt" (Value),
+    CheckedIlog10 "checked_ilog10" (Value),
+    IsPowerOfTwo "is_power_of_two" (Value),
+    CheckedNextPowerOfTwo "checked_next_power_of_two" (Value),
+    WrappingShl "wrapping_shl" (Value Amount),
+    WrappingShr "wrapping_shr" (Value Amount),
+    ReverseBits "reverse_bits" (Value),
+    SwapBytes "swap_bytes" (Value),
+    ToLeBytes "to_le_bytes" (Value),
+    FromLeBytes "from_le_bytes" (Byte),
+    ToBits "to_bits" (Value),
+    FromBits "from_bits" (Condition),
+    Set "set" (Amount Value),
+    Contains "contains" (Value),
+    Position "position" (Value),
+    Argmax "argmax" (Value),
+    Argmin "argmin" (Value),
+    Sort "sort" (Value),
+    SortByKey "sort_by_key" (Value Payload),
 }
 
 impl Operation {
-    /// The role of each of `count` operands, if the operation takes that many. `sum` and `get` take any number of further values.
-    pub fn roles_of(self, count: usize) -> Result<impl Iterator<Item = Role>> {
-        let roles = self.roles();
-        let takes_more = matches!(self, Self::Sum | Self::Get);
-        if count < roles.len() || (count > roles.len() && !takes_more) {
-            let least = if takes_more { "at least " } else { "" };
-            let plural = if roles.len() == 1 { "" } else { "s" };
-            return Err(Error::operand(
-                self.name(),
-                format!("takes {least}{} operand{plural}, not {count}", roles.len()),
-            ));
+    /// The roles that may follow those that it must have, any number of times.
+    #[doc(hidden)]
+    pub fn further_roles(self) -> &'static [Role] {
+        use Operation::*;
+        match self {
+            Sum | Get | Set | Contains | Position | Argmax | Argmin | Sort => &[Role::Value],
+            FromLeBytes | FromBits | SortByKey => self.roles(),
+            _ => &[],
         }
-        Ok(roles.iter().copied().chain(std::iter::repeat(Role::Value)).take(count))
+    }
+
+    /// The position of its divisor, if it has one.
+    #[doc(hidden)]
+    pub fn divisor(self) -> Option<usize> {
+        use Operation::*;
+        match self {
+            Div | Rem | DivRem | CheckedDivRem | DivEuclid | RemEuclid | DivCeil | DivRemFloor => Some(1),
+            MulDiv | CheckedMulDiv => Some(2),
+            _ => None,
+        }
+    }
+
+    /// The role of each of `count` operands, if the operation takes that many. Those on lists take any number of further values.
+    pub fn roles_of(self, count: usize) -> Result<impl Iterator<Item = Role>> {
+        let (roles, further) = (self.roles(), self.further_roles());
+        let takes = match count.checked_sub(roles.len()) {
+            Some(more) if more.is_multiple_of(further.len()) => {
+                return Ok(roles.iter().chain(further.iter().cycle()).copied().take(count));
+            }
+            _ if further.len() > 1 => "pairs of a key and a value as its operands".into(),
+            _ => {
+                let (least, plural) = (
+                    if further.is_empty() { "" } else { "at least " },
+                    if roles.len() == 1 { "" } else { "s" },
+                );
+                format!("{least}{} operand{plural}", roles.len())
+            }
+        };
+        Err(Error::operand(self.name(), format!("takes {takes}, not {count}")))
     }
 
     /// Checks the number and the types of the operands, for values of type `ty`, and gives the types of the results.
     pub fn result_types(self, ty: Type, operands: &[Type]) -> Result<Vec<Type>> {
-        self.check(ty, operands.iter().copied()).map(|()| self.results(ty))
+        self.check(ty, operands.iter().copied()).map(|()| self.results(ty, operands.iter().copied()))
     }
 
-    /// The types of the results, whether or not the operands are right.
+    /// The types of the results, whether or not the operands are right. There is always at least one.
     #[doc(hidden)]
-    pub fn results(self, ty: Type) -> Vec<Type> {
+    pub fn results(self, ty: Type, operands: impl ExactSizeIterator<Item = Type>) -> Vec<Type> {
         use Operation::*;
         match self {
-            OverflowingAdd | OverflowingSub | OverflowingMul | Get => vec![ty, Type::BOOL],
-            DivRem => vec![ty, ty],
+            OverflowingAdd | OverflowingSub | OverflowingMul | OverflowingPow | CarryingAdd
+            | BorrowingSub => vec![ty, Type::BOOL],
+            CheckedMulDiv | CheckedNextPowerOfTwo | Get => vec![ty, Type::BOOL],
+            DivRem | DivRemFloor => vec![ty, ty],
             CheckedDivRem => vec![ty, ty, Type::BOOL],
-            LeadingZeros | TrailingZeros | CountOnes => vec![Type::COUNT],
-            CheckedIlog2 => vec![Type::COUNT, Type::BOOL],
-            Eq | Ne | Lt | Le | Gt | Ge => vec![Type::BOOL],
+            AbsDiff => vec![ty.unsigned()],
+            WideningMul | CarryingMul => vec![ty.unsigned(), ty],
+            LeadingZeros | TrailingZeros | CountOnes | Argmax | Argmin => vec![Type::COUNT],
+            CheckedIlog2 | CheckedIlog10 | Position => vec![Type::COUNT, Type::BOOL],
+            Eq | Ne | Lt | Le | Gt | Ge | IsPowerOfTwo | Contains => vec![Type::BOOL],
+            ToLeBytes => vec![Type::of::<u8>(); ty.bits().div_ceil(8)],
+            ToBits => vec![Type::BOOL; ty.bits()],
+            Set => operands.skip(2).map(|_| ty).chain([Type::BOOL]).collect(),
+            Sort | SortByKey if operands.len() > 0 => operands.collect(),
             Cast(to) => vec![to],
             _ => vec![ty],
         }
     }
 
-    /// Checks the types of the operands, for values of type `ty`.
-    pub(super) fn check(self, ty: Type, operands: impl ExactSizeIterator<Item = Type>) -> Result<()> {
+    /// Why it is not defined on a type, with this many operands.
+    fn misfit(self, ty: Type, count: usize) -> Option<String> {
         use Operation::*;
-        let refuse = |cause: String| Err(Error::operand(self.name(), cause));
         let logical = matches!(
             self,
-            And | Or | Xor | Not | Eq | Ne | Lt | Le | Gt | Ge | Min | Max | Select | Get | Cast(_)
+            And | Or | Xor | Not | Eq | Ne | Lt | Le | Gt | Ge | Min | Max | Clamp | Select | Cast(_)
         );
-        if ty == Type::BOOL && !logical {
-            return refuse("takes integers, not bool".into());
-        }
-        if self == Cast(Type::BOOL) && ty != Type::BOOL {
-            return refuse("an integer does not cast to bool; compare it with 0".into());
-        }
+        let on_lists = matches!(self, Get | Set | Contains | Position | Argmax | Argmin | Sort | SortByKey);
+        Some(match self {
+            _ if ty == Type::BOOL && !logical && !on_lists => "takes integers, not bool".into(),
+            Cast(Type::BOOL) if ty != Type::BOOL => {
+                "an integer does not cast to bool; compare it with 0".into()
+            }
+            SwapBytes | ToLeBytes | FromLeBytes if !ty.bits().is_multiple_of(8) => {
+                format!("{ty} is not whole bytes")
+            }
+            FromLeBytes if 8 * count != ty.bits() => {
+                format!("{ty} takes {} bytes, not {count}", ty.bits() / 8)
+            }
+            FromBits if count != ty.bits() => format!("{ty} takes {} bits, not {count}", ty.bits()),
+            _ => return None,
+        })
+    }
+
+    /// Checks the types of the operands, for values of type `ty`.
+    pub(super) fn check(self, ty: Type, operands: impl ExactSizeIterator<Item = Type>) -> Result<()> {
+        let (refuse, mut payload) = (|cause: String| Err(Error::operand(self.name(), cause)), None);
+        self.misfit(ty, operands.len()).map_or(Ok(()), refuse)?;
         for (role, found) in self.roles_of(operands.len())?.zip(operands) {
             match role {
                 Role::Value if found != ty => {
@@ -155,6 +244,15 @@ impl Operation {
                 Role::Amount if found.is_signed() || found == Type::BOOL => {
                     return refuse(format!("an amount or index must be of an unsigned type, not {found}"));
                 }
+                Role::Byte if found != Type::of::<u8>() => {
+                    return refuse(format!("a byte is {found}, but must be u8"));
+                }
+                Role::Payload if found != *payload.get_or_insert(found) => {
+                    return refuse(format!(
+                        "a value is {found}, but the first is {}",
+                        payload.unwrap_or(found)
+                    ));
+                }
                 _ => {}
             }
         }
@@ -165,7 +263,7 @@ impl Operation {
 impl FromStr for Operation {
     type Err = Error;
 
-    /// Takes any letter case, `-` for `_`, and Rust's names for the rotations. A cast also needs its type,
+    /// Takes any letter case, `-` for `_`, and Rust's names for the rotations and for wrapping arithmetic. A cast also needs its type,
     /// so it is not read here.
     fn from_str(name: &str) -> Result<Self> {
         let plain = name
@@ -173,6 +271,8 @@ impl FromStr for Operation {
             .replace('-', "_")
             .replace("rotate_left", "rotl")
             .replace("rotate_right", "rotr");
+        let operators = ["add", "sub", "mul", "div", "rem", "neg", "abs", "pow"];
+        let plain = plain.strip_prefix("wrapping_").filter(|rest| operators.contains(rest)).unwrap_or(&plain);
         Self::ALL.iter().copied().find(|operation| operation.name() == plain).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|operation| operation.name()).collect();
             Error::Invalid(format!("unknown operation `{name}`; use one of {}, cast", names.join(", ")))

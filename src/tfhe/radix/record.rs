@@ -1,24 +1,20 @@
-//! Records operations: checks their operands, picks their circuits, and carries their mistakes.
+//! Records operations: checks their operands, and carries their mistakes.
 
 use std::sync::Arc;
 
+use super::build::Results;
 use super::{Operation, Radix, Type, Value, shared, with_circuit};
 use crate::fallible::{Margin, reserve};
 use crate::tfhe::circuit::{Block, Circuit};
 use crate::tfhe::engine::Engine;
+use crate::tfhe::integer::Number;
 use crate::tfhe::integer::columns::Sum;
-use crate::tfhe::integer::compare::{differ, less};
-use crate::tfhe::integer::select::{get, map, select};
-use crate::tfhe::integer::shift::{Motion, shift};
-use crate::tfhe::integer::{Number, add, bits, div, mul, sign};
+use crate::tfhe::integer::select::map;
 use crate::{Error, Result};
 
 /// What recording leaves free on the host. It is more than computing leaves, so a program that has recorded too much can
 /// still compute what it has.
 static RECORDING_MARGIN: Margin = Margin::new(48 << 20);
-
-/// The columns of each result.
-type Results = Vec<Vec<Block>>;
 
 impl Operation {
     /// Builds the circuit on operands that have passed `check`.
@@ -37,77 +33,20 @@ impl Operation {
         for (value, operand) in values.iter().zip(operands) {
             numbers.push(Number { digits: value.digits(c)?, signed: operand.ty.is_signed() });
         }
-        let divides = matches!(self, Self::Div | Self::Rem | Self::DivRem | Self::CheckedDivRem);
-        if divides && values[1].clear && columns(1).iter().all(|digit| digit.known() == Some(0)) {
+        let is_zero = |i: usize| values[i].clear && columns(i).iter().all(|digit| digit.known() == Some(0));
+        if self.divisor().is_some_and(is_zero) {
             return Err(Error::operand(self.name(), "the clear divisor is zero"));
         }
         self.on_digits(c, ty, &numbers)
-    }
-
-    /// The operations that need their operands' carries propagated.
-    fn on_digits(self, c: &mut Circuit<'_>, ty: Type, x: &[Number<'_>]) -> Result<Results> {
-        use Operation::*;
-        let flagged = |(value, flag): (Vec<Block>, Block)| Ok(vec![value, vec![flag]]);
-        let factor = if matches!(self, OverflowingSub | SaturatingSub) { -1 } else { 1 };
-        let single = match self {
-            OverflowingAdd | OverflowingSub => return flagged(add::overflowing(c, x[0], x[1], factor)),
-            OverflowingMul => return flagged(mul::overflowing(c, x[0], x[1])),
-            CheckedIlog2 => return flagged(bits::checked_ilog2(c, x[0])),
-            Get => {
-                let options: Vec<_> = x[1..].iter().map(|option| option.digits).collect();
-                return flagged(get(c, &options, ty.digits(), x[0].digits));
-            }
-            Div | Rem | DivRem | CheckedDivRem => return Ok(self.divide(c, x[0], x[1])),
-            SaturatingAdd | SaturatingSub => add::saturating(c, x[0], x[1], factor),
-            Mul => mul::product(c, x[0], x[1], ty.digits()).columns(c),
-            Abs => sign::abs(c, x[0]),
-            Shl | Shr | Rotl | Rotr => {
-                let motion = Motion { left: matches!(self, Shl | Rotl), rotate: matches!(self, Rotl | Rotr) };
-                shift(c, x[0], x[1].digits, motion)
-            }
-            And => bits::bitwise(c, x[0].digits, x[1].digits, |a, b| a & b),
-            Or => bits::bitwise(c, x[0].digits, x[1].digits, |a, b| a | b),
-            Xor => bits::bitwise(c, x[0].digits, x[1].digits, |a, b| a ^ b),
-            Not => x[0].digits.iter().map(|&digit| i32::from(ty.largest_digit()) - digit).collect(),
-            LeadingZeros => bits::leading_zeros(c, x[0].digits),
-            TrailingZeros => bits::trailing_zeros(c, x[0].digits),
-            CountOnes => bits::count_ones(c, x[0].digits),
-            Eq => vec![1 - differ(c, x[0].digits, x[1].digits)],
-            Ne => vec![differ(c, x[0].digits, x[1].digits)],
-            Lt => vec![less(c, x[0], x[1])],
-            Le => vec![1 - less(c, x[1], x[0])],
-            Gt => vec![less(c, x[1], x[0])],
-            Ge => vec![1 - less(c, x[0], x[1])],
-            Min | Max => {
-                let ordered = less(c, x[0], x[1]);
-                select(c, if self == Min { ordered } else { 1 - ordered }, x[0].digits, x[1].digits)
-            }
-            Select => select(c, x[0].top(), x[1].digits, x[2].digits),
-            Cast(to) => sign::extend(c, x[0], to.digits()),
-            Add | Sub | Neg | Sum => {
-                return Err(Error::Internal("a sum was built from digits, not columns".into()));
-            }
-        };
-        Ok(vec![single])
-    }
-
-    /// Builds both the quotient and the remainder. The nodes that only an unwanted one needs are freed, and never run.
-    fn divide(self, c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number<'_>) -> Results {
-        let [quotient, remainder] = div::div_rem(c, dividend, divisor);
-        match self {
-            Self::Div => vec![quotient],
-            Self::Rem => vec![remainder],
-            Self::DivRem => vec![quotient, remainder],
-            _ => vec![quotient, remainder, vec![div::is_defined(c, dividend, divisor)]],
-        }
     }
 }
 
 impl Radix {
     /// Records an operation on values of type `ty`. A mistake is carried in the results.
     pub fn apply(operation: Operation, ty: Type, operands: &[&Self]) -> Vec<Self> {
-        record(operation.name(), operands, &operation.results(ty), |c, values| {
-            operation.check(ty, operands.iter().map(|operand| operand.ty))?;
+        let types = || operands.iter().map(|operand| operand.ty);
+        record(operation.name(), operands, &operation.results(ty, types()), |c, values| {
+            operation.check(ty, types())?;
             operation.build(c, ty, operands, values)
         })
     }

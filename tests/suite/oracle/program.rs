@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use lockstep_fhe::tfhe::Plan;
-use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Role, Type};
+use lockstep_fhe::unstable::{BigInt, Engine, Operation, Radix, Type};
 
-use super::integers::{divides, expected, wrap};
+use super::integers::{divisor, expected, operand_types, wrap};
 
 /// What a program runs on.
 pub trait Subject {
@@ -77,18 +77,16 @@ pub fn run_on<S: Subject>(subject: &S, bytes: &[u8]) -> usize {
             None => [Operation::Add, Operation::Sub, Operation::Sum, Operation::Cast(reader.ty(S::WIDTHS))]
                 [reader.below(4)],
         };
-        let extra = if matches!(operation, Operation::Sum | Operation::Get) { reader.below(7) } else { 0 };
+        let more = if operation.further_roles().is_empty() { 0 } else { reader.below(7) };
+        let Some(types) = operand_types(operation, ty, more) else { continue };
         let mut operands = Vec::new();
-        for (position, role) in operation.roles_of(operation.roles().len() + extra).unwrap().enumerate() {
-            let ty = match role {
-                Role::Condition => Type::BOOL,
-                Role::Amount => ty.unsigned(),
-                _ => ty,
-            };
+        for (position, ty) in types.into_iter().enumerate() {
+            let ty =
+                if operation.name().ends_with("pow") && position == 1 { "u2".parse().unwrap() } else { ty };
             let (kind, number) = (reader.below(8), reader.number(ty));
             let earlier = values.iter().rev().filter(|value| value.0.ty() == ty).nth(reader.below(3));
             operands.push(match (kind, earlier) {
-                (0, _) if !(divides(operation) && position == 1 && number == BigInt::ZERO) => {
+                (0, _) if !(divisor(operation) == Some(position) && number == BigInt::ZERO) => {
                     Value(Radix::clear(ty, &number), vec![number; S::INPUTS])
                 }
                 (0 | 1, _) => Value(Radix::trivial(ty, &number), vec![number; S::INPUTS]),
