@@ -22,7 +22,7 @@ pub struct Summary {
     /// The most bytes of the host's memory that opening it takes, beside a few MB of working space for each thread. An
     /// evaluator's copy of a key is not counted. The figure may change between releases.
     pub memory: u64,
-    /// The id that a set of keys and its ciphertexts share. A parameter set has none.
+    /// The id that a set of keys and its ciphertexts share. A parameter set or a program has none.
     pub key_set: Option<[u8; 32]>,
     /// The kind's own facts, such as `parameters` and `type`, each as a name and a text for people.
     pub details: Vec<(&'static str, String)>,
@@ -39,6 +39,7 @@ impl Reader<'_> {
             Kind(Family::Tfhe, Item::ServerKey) => summarise::<tfhe::ServerKey>(head),
             Kind(Family::Tfhe, Item::Ciphertext) => summarise::<tfhe::Ciphertext<Dynamic>>(head),
             Kind(Family::Tfhe, Item::Squashed) => summarise::<RawSquashed>(head),
+            Kind(Family::Tfhe, Item::Program) => summarise::<tfhe::Program>(head),
             Kind(Family::Tfhe, Item::Array) => {
                 malformed(format!("there is no such thing as a {}", head.kind))
             }
@@ -61,7 +62,9 @@ fn summarise_rlwe<S: Scheme>(head: Head<'_>) -> Result<Summary> {
         Item::PublicKey => summarise::<rlwe::PublicKey<S>>(head),
         Item::ServerKey => summarise::<rlwe::ServerKey<S>>(head),
         Item::Ciphertext => summarise::<rlwe::Ciphertext<S>>(head),
-        Item::Squashed | Item::Array => malformed(format!("there is no such thing as a {}", head.kind)),
+        Item::Squashed | Item::Array | Item::Program => {
+            malformed(format!("there is no such thing as a {}", head.kind))
+        }
     }
 }
 
@@ -73,7 +76,7 @@ fn summarise<T: Stored>(head: Head<'_>) -> Result<Summary> {
         version,
         bytes: size,
         memory: packed.sizes.memory(),
-        key_set: (kind.1 != Item::Params).then_some(id),
+        key_set: kind.1.has_keys().then_some(id),
         details: packed.facts,
     })
 }

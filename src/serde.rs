@@ -30,6 +30,7 @@ as_bytes! {
     [] tfhe::ClientKey;
     [] tfhe::PublicKey;
     [] tfhe::ServerKey;
+    [] tfhe::Program;
     [T: Plain] tfhe::Ciphertext<T>;
     [] tfhe::Ciphertext<tfhe::dynamic::Dynamic>;
     [T: Plain] tfhe::Squashed<T>;

@@ -50,7 +50,8 @@ fn theirs() -> Result<Duration> {
     Ok(time)
 }
 
-/// Each side takes over 10 GB, so one has all its rounds before the other starts.
+/// Each side takes over 10 GB, so Lattigo has all its rounds, and its process ends, before Lockstep starts.
 pub fn compare() -> Result<[Duration; 2]> {
-    Ok([ours()?, theirs()?])
+    let theirs = theirs()?;
+    Ok([ours()?, theirs])
 }

@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use zeroize::Zeroizing;
 
 use super::kind::NEWEST_VERSION;
-use super::{Fields, Item, Kind, Record, Sizes, Version, malformed};
+use super::{Fields, Kind, Record, Sizes, Version, malformed};
 use crate::fallible::reserve;
 use crate::{Error, Result};
 
@@ -157,8 +157,8 @@ impl<'a> Head<'a> {
         let Some(kind) = Kind::from_numbers(family, item, version) else {
             return malformed(format!("format version {version} has no kind {family}.{item}"));
         };
-        if kind.1 == Item::Params && id != KeyId::default() {
-            return malformed("a parameter set has the id of a key set");
+        if !kind.1.has_keys() && id != KeyId::default() {
+            return malformed(format!("a {kind} has the id of a key set"));
         }
         let whole = HEADER as u64 + u64::from(described) + length + 2 * CHECKSUM;
         match size.unwrap_or(whole) {

@@ -28,12 +28,13 @@ pub enum Item {
     Ciphertext = 5,
     Squashed = 6,
     Array = 7,
+    Program = 8,
 }
 
 /// Each family and each item in the order of its number, with its name and the version that introduced it.
 const FAMILIES: [(Family, &str, Version); 3] =
     [(Family::Tfhe, "TFHE", 1), (Family::Bfv, "BFV", 1), (Family::Ckks, "CKKS", 1)];
-const ITEMS: [(Item, &str, Version); 7] = [
+const ITEMS: [(Item, &str, Version); 8] = [
     (Item::Params, "parameter set", 1),
     (Item::ClientKey, "client key", 1),
     (Item::PublicKey, "public key", 1),
@@ -41,6 +42,7 @@ const ITEMS: [(Item, &str, Version); 7] = [
     (Item::Ciphertext, "ciphertext", 1),
     (Item::Squashed, "squashed ciphertext", 1),
     (Item::Array, "array", 2),
+    (Item::Program, "program", 2),
 ];
 
 /// An item of one scheme, such as a BFV public key.
@@ -58,6 +60,13 @@ impl Kind {
     /// The lowest version that has this kind.
     pub(super) fn first_version(self) -> Version {
         FAMILIES[self.0 as usize - 1].2.max(ITEMS[self.1 as usize - 1].2)
+    }
+}
+
+impl Item {
+    /// Whether it belongs to a set of keys, and so has that set's id.
+    pub fn has_keys(self) -> bool {
+        !matches!(self, Self::Params | Self::Program)
     }
 }
 

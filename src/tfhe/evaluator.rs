@@ -28,6 +28,10 @@ impl Evaluator {
         Ok(Self { engine: Engine::new(key, device, plan)? })
     }
 
+    pub(super) fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
     /// Puts a ciphertext on the device. One of other keys is an error. A compressed one takes a bootstrap for each two bits.
     pub fn load<T>(&self, ciphertext: &Ciphertext<T>) -> Result<Fhe<T>> {
         self.engine.load(&ciphertext.raw).map(Fhe::new)

@@ -20,6 +20,56 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
+    /// The words that it takes in a file.
+    pub const WORDS: usize = TERMS + 2;
+
+    pub fn constant(constant: i32) -> Self {
+        Self { constant, ..Self::default() }
+    }
+
+    pub fn of(node: NodeId) -> Self {
+        let mut linear = Self::default();
+        (linear.nodes[0], linear.weights[0]) = (node, 1);
+        linear
+    }
+
+    /// The noise, as a multiple of that which a bootstrap leaves: the 1-norm of the weights.
+    pub fn weight(&self) -> u32 {
+        self.weights.iter().map(|weight| u32::from(weight.unsigned_abs())).sum()
+    }
+
+    /// The same sum, with each node replaced by something of at most one term, whose weight is 1 or -1.
+    pub fn substituted(&self, replacement: impl Fn(NodeId) -> Self) -> Self {
+        let mut sum = Self::constant(self.constant);
+        for (node, weight) in self.terms() {
+            let own = replacement(node);
+            sum.constant += weight * own.constant;
+            own.terms().for_each(|(node, sign)| _ = sum.add_term(node, weight * sign));
+        }
+        sum
+    }
+
+    /// The nodes; and then the weights in a byte each, a zero byte, and the constant in two.
+    pub fn to_words(self) -> [u32; Self::WORDS] {
+        let (mut words, [a, b, c, d, e]) = ([0; _], self.weights.map(|weight| weight as u8));
+        words.iter_mut().zip(self.nodes()).for_each(|(word, node)| *word = node);
+        (words[TERMS], words[TERMS + 1]) =
+            (u32::from_le_bytes([a, b, c, d]), u32::from(e) | (self.constant as u32) << 16);
+        words
+    }
+
+    /// The sum that has these words, if any has.
+    pub fn from_words(words: &[u32]) -> Option<Self> {
+        let weights = std::array::from_fn(|i| (words[TERMS + i / 4] >> (i % 4 * 8)) as i8);
+        let linear = Self {
+            nodes: std::array::from_fn(|i| words[i]),
+            weights,
+            constant: words[TERMS + 1] as i32 >> 16,
+        };
+        (weights[linear.terms().count()..].iter().all(|&weight| weight == 0) && linear.to_words() == words)
+            .then_some(linear)
+    }
+
     pub fn terms(&self) -> impl Iterator<Item = (NodeId, i32)> + use<> {
         self.nodes.into_iter().zip(self.weights.map(i32::from)).take_while(|term| term.1 != 0)
     }
@@ -50,7 +100,7 @@ pub(crate) struct Block {
 
 impl Block {
     pub fn constant(value: i32) -> Self {
-        Self { linear: Linear { constant: value, ..Linear::default() }, values: ValueSet::single(value) }
+        Self { linear: Linear::constant(value), values: ValueSet::single(value) }
     }
 
     pub fn zero() -> Self {
@@ -58,9 +108,15 @@ impl Block {
     }
 
     pub(super) fn node(node: NodeId, values: ValueSet) -> Self {
-        let mut linear = Linear::default();
-        (linear.nodes[0], linear.weights[0]) = (node, 1);
-        Self { linear, values }
+        Self { linear: Linear::of(node), values }
+    }
+
+    /// A sum that the caller knows to be a digit from 0 to `largest`, unless it is a constant that is not.
+    pub fn digit(linear: Linear, largest: u8) -> Option<Self> {
+        match linear.weight() {
+            0 => Some(Self::constant(linear.constant & 31)).filter(|digit| digit.max() <= largest.into()),
+            _ => Some(Self { linear, values: ValueSet::up_to(largest.into()) }),
+        }
     }
 
     /// A block whose value is known needs no terms, and one without terms has a known value.
@@ -76,9 +132,8 @@ impl Block {
         &self.linear
     }
 
-    /// The noise, as a multiple of that which a bootstrap leaves: the 1-norm of the weights.
     pub fn weight(&self) -> u32 {
-        self.linear.weights.iter().map(|weight| u32::from(weight.unsigned_abs())).sum()
+        self.linear.weight()
     }
 
     pub fn min(&self) -> i32 {

@@ -32,6 +32,8 @@ pub(crate) struct Node {
     pub references: u32,
     /// Grows with each new node, so a node's inputs have smaller ones.
     pub serial: u64,
+    /// The bootstraps in the longest chain that leads to it, whether or not they have run.
+    pub level: u32,
     /// A hash of the whole computation behind the node. It outlives that computation's nodes, so whether
     /// two nodes merge does not depend on what has run or been dropped, and neither do a result's bytes.
     fingerprint: u128,
@@ -186,7 +188,13 @@ impl Graph {
 
     fn insert(&mut self, state: State, fingerprint: u128) -> NodeId {
         self.serial += 1;
-        let node = Node { state, references: 1, serial: self.serial, fingerprint };
+        let level = match &state {
+            State::Pending { input, .. } => {
+                input.nodes().map(|id| self.node(id).level).max().unwrap_or(0).saturating_add(1)
+            }
+            State::Stored(_) => 0,
+        };
+        let node = Node { state, references: 1, serial: self.serial, level, fingerprint };
         if let Some(id) = self.free_nodes.pop() {
             self.nodes[id as usize] = node;
             return id;

@@ -81,6 +81,22 @@ impl<'a> Circuit<'a> {
         Block::node(self.bootstrap(x.linear, table), outputs)
     }
 
+    /// A bootstrap of a program, which has been verified.
+    pub fn replay(&mut self, input: Linear, table: Table) -> Linear {
+        Linear::of(self.bootstrap(input, table))
+    }
+
+    /// The level at which all of some blocks are ready.
+    pub fn level<'b>(&self, blocks: impl IntoIterator<Item = &'b Block>) -> u32 {
+        let nodes = blocks.into_iter().flat_map(|block| block.linear.nodes()).filter(|&id| id < self.unbuilt);
+        nodes.map(|id| self.graph.node(id).level).max().unwrap_or(0)
+    }
+
+    /// The nodes in the graph.
+    pub fn nodes(&self) -> usize {
+        self.graph.live_nodes()
+    }
+
     /// The node for a bootstrap. Once memory has run out, this is a number that names no node. Blocks then keep their
     /// ranges and their noise, which the rest of the circuit relies on, and [`keep`](Self::keep) refuses the results.
     fn bootstrap(&mut self, input: Linear, table: Table) -> NodeId {

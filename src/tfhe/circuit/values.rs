@@ -19,6 +19,11 @@ impl ValueSet {
         Self(((2 << max) - 1) << ZERO)
     }
 
+    /// The set of some numbers from 0 to 31.
+    pub fn of(members: impl Iterator<Item = u8>) -> Self {
+        Self(members.fold(0, |set, member| set | Self::single(member.into()).0))
+    }
+
     pub fn len(self) -> u32 {
         self.0.count_ones()
     }

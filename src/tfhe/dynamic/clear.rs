@@ -65,7 +65,7 @@ impl Clear {
         Ok(Self::from_digits(ty, Zeroizing::new(ty.to_digits(number)?)))
     }
 
-    pub(super) fn from_digits(ty: Type, digits: Zeroizing<Vec<u8>>) -> Self {
+    pub(in crate::tfhe) fn from_digits(ty: Type, digits: Zeroizing<Vec<u8>>) -> Self {
         Self { ty, digits }
     }
 

@@ -65,7 +65,19 @@ impl Sum {
     }
 
     /// Reduces each column to one block, small enough for [`propagate_carries`].
-    pub fn columns(mut self, c: &mut Circuit<'_>) -> Vec<Block> {
+    pub fn columns(self, c: &mut Circuit<'_>) -> Vec<Block> {
+        self.reduce(c, u32::MAX)
+    }
+
+    /// [`columns`](Self::columns), where the terms that are ready early are reduced while the others are still being made.
+    pub fn columns_by_arrival(self, c: &mut Circuit<'_>) -> Vec<Block> {
+        let rounds = 2 * self.terms.iter().map(VecDeque::len).max().unwrap_or(0).next_power_of_two().ilog2();
+        let latest = c.level(self.terms.iter().flatten());
+        self.reduce(c, latest.saturating_sub(rounds))
+    }
+
+    /// Wallace's tree starts with the terms that are ready at a level.
+    fn reduce(mut self, c: &mut Circuit<'_>, mut level: u32) -> Vec<Block> {
         let mut carry = 0;
         for (terms, constant) in self.terms.iter_mut().zip(&self.constants) {
             carry += constant;
@@ -75,7 +87,8 @@ impl Sum {
         match c.plan {
             Plan::Shallow if self.terms.len() > NARROW => {
                 while !self.terms.iter().all(|terms| Bounds::of(terms).fits(Bounds::FULL)) {
-                    self.wallace_level(c);
+                    self.wallace_level(c, level);
+                    level = level.saturating_add(1);
                 }
             }
             _ => self.reduce_by_columns(c),
@@ -102,10 +115,16 @@ impl Sum {
     }
 
     /// One level of Wallace's tree. A column stops as soon as what is left fits beside the carries from below.
-    fn wallace_level(&mut self, c: &mut Circuit<'_>) {
+    fn wallace_level(&mut self, c: &mut Circuit<'_>, level: u32) {
         let mut carries = Vec::new();
         for terms in &mut self.terms {
-            let (mut next, mut first) = (std::mem::take(&mut carries), true);
+            let mut next = std::mem::take(&mut carries);
+            let is_late = |term: &Block| level < u32::MAX && c.level([term]) > level;
+            let mut first = !terms.iter().any(is_late);
+            if !first {
+                next.extend(terms.iter().filter(|term| is_late(term)));
+                terms.retain(|term| !is_late(term));
+            }
             let crowded = |terms: &VecDeque<Block>, next: &[Block]| {
                 terms.len() + next.len() > Bounds::FULL.max as usize
                     || !Bounds::of(terms.iter().chain(next)).fits(Bounds::FULL)

@@ -19,6 +19,7 @@ pub(super) mod rounding;
 pub(super) mod select;
 pub(super) mod shift;
 pub(super) mod sign;
+pub(super) mod table;
 
 use num_bigint::{BigInt, BigUint};
 

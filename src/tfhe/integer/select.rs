@@ -1,4 +1,4 @@
-//! Choosing between values: by a bit, by an index, and by a clear table.
+//! Choosing between values: by a bit, and by an index.
 
 use super::compare::{any_nonzero, differ, less};
 use super::{Number, constant};
@@ -43,7 +43,7 @@ pub(crate) fn select(c: &mut Circuit<'_>, condition: Block, a: &[Block], b: &[Bl
 }
 
 /// The one of the digits that is not zero, if any is.
-fn only(c: &mut Circuit<'_>, mut digits: Vec<Block>) -> Block {
+pub(super) fn only(c: &mut Circuit<'_>, mut digits: Vec<Block>) -> Block {
     digits.retain(|digit| digit.known() != Some(0));
     while digits.len() > 1 {
         let groups = digits.chunks(MAX_WEIGHT as usize);
@@ -97,15 +97,4 @@ pub(crate) fn set(
     let (bits, inside) = one_hot(c, index, values.len());
     let bits = bits.into_iter().chain(std::iter::repeat(Block::zero()));
     (values.iter().zip(bits).map(|(old, bit)| select(c, bit, new, old)).collect(), inside)
-}
-
-/// `table[x]` for a number of four digits, where the table has 256 entries of `width` clear digits. The low
-/// half of `x` is looked up in each row of 16, and the high half picks the row.
-pub(crate) fn map(c: &mut Circuit<'_>, x: &[Block], table: &[Vec<u8>], width: usize) -> Vec<Block> {
-    let bits: Vec<_> = (0..16).map(|row| c.lookup2(x[3], x[2], |a, b| i32::from(4 * a + b == row))).collect();
-    let mut look_up =
-        |row: &[Vec<u8>], i: usize| c.lookup2(x[1], x[0], |a, b| row[(4 * a + b) as usize][i].into());
-    let rows: Vec<Vec<_>> =
-        table.chunks(16).map(|row| (0..width).map(|i| look_up(row, i)).collect()).collect();
-    by_one_hot(c, &bits, &rows.iter().map(Vec::as_slice).collect::<Vec<_>>(), width)
 }

@@ -10,7 +10,7 @@ use crate::tfhe::integer::{Number, add, bits, div, list, mul, power, sign};
 use crate::{Error, Result};
 
 /// The columns of each result.
-pub(super) type Results = Vec<Vec<Block>>;
+pub(in crate::tfhe) type Results = Vec<Vec<Block>>;
 
 /// The most products of two digits in the squares of a power. Each is about seven bootstraps of the whole circuit.
 const MOST_POWER_WORK: usize = 1 << 20;
@@ -21,7 +21,12 @@ fn flagged((value, flag): (Vec<Block>, Block)) -> Results {
 
 impl Operation {
     /// The circuit of an operation on values of type `ty`.
-    pub(super) fn on_digits(self, c: &mut Circuit<'_>, ty: Type, x: &[Number<'_>]) -> Result<Results> {
+    pub(in crate::tfhe) fn on_digits(
+        self,
+        c: &mut Circuit<'_>,
+        ty: Type,
+        x: &[Number<'_>],
+    ) -> Result<Results> {
         use Operation::*;
         if matches!(self, Pow | OverflowingPow | SaturatingPow) {
             let (bits, most) =

@@ -4,6 +4,7 @@
 mod build;
 mod operation;
 mod record;
+pub(super) mod tape;
 mod types;
 
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -11,6 +12,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use num_bigint::BigInt;
 
 pub use operation::{Operation, Role};
+use tape::{Id, Tape};
 pub(super) use types::MAX_BITS;
 pub use types::Type;
 
@@ -41,9 +43,21 @@ struct Value {
     digits: OnceLock<Vec<Block>>,
     /// Whether this is a clear operand, which must not be zero as a divisor. A trivial ciphertext may be.
     clear: bool,
+    /// Its place on the tape of a program's builder. Such a value has no blocks.
+    traced: Option<(Arc<Tape>, Id)>,
 }
 
 impl Value {
+    /// Checks that an engine can compute with it.
+    fn check_engine(&self, operation: &'static str, engine: &Arc<Engine>) -> Result<()> {
+        let cause = match (&self.engine, &self.traced) {
+            (Some(own), _) if !Arc::ptr_eq(own, engine) => "a value belongs to another evaluator",
+            (_, Some(_)) => "a value belongs to a program's builder; `compile` it, and `run` the program",
+            _ => return Ok(()),
+        };
+        Err(Error::operand(operation, cause))
+    }
+
     /// The digits, whose carries are propagated when they are first asked for.
     fn digits(&self, c: &mut Circuit<'_>) -> Result<&[Block]> {
         if self.columns.iter().all(Block::is_clean) {
@@ -70,7 +84,25 @@ impl Drop for Value {
 
 impl Radix {
     fn new(ty: Type, engine: Option<Arc<Engine>>, columns: Vec<Block>, clear: bool) -> Self {
-        Self { ty, value: Ok(Arc::new(Value { engine, columns, digits: OnceLock::new(), clear })) }
+        Self {
+            ty,
+            value: Ok(Arc::new(Value { engine, columns, digits: OnceLock::new(), clear, traced: None })),
+        }
+    }
+
+    fn traced(ty: Type, tape: Arc<Tape>, id: Id) -> Self {
+        let value = Value {
+            engine: None,
+            columns: Vec::new(),
+            digits: OnceLock::new(),
+            clear: false,
+            traced: Some((tape, id)),
+        };
+        Self { ty, value: Ok(Arc::new(value)) }
+    }
+
+    fn value(&self) -> Result<&Value> {
+        self.value.as_deref().map_err(|error| Error::clone(error))
     }
 
     /// Takes over a reference to the node of each digit.
@@ -110,10 +142,8 @@ impl Radix {
     pub(super) fn outputs(engine: &Arc<Engine>, values: &[Self]) -> Result<Vec<Block>> {
         let mut digits = Vec::new();
         for value in values {
-            let value = value.value.as_ref().map_err(|error| Error::clone(error))?;
-            if value.engine.as_ref().is_some_and(|own| !Arc::ptr_eq(own, engine)) {
-                return Err(Error::operand("compute", "a value belongs to another evaluator"));
-            }
+            let value = value.value()?;
+            value.check_engine("compute", engine)?;
             grow(&mut digits, value.columns.len())?;
             with_circuit(Some(engine), &MARGIN, |c| {
                 value.digits(c).map(|own| digits.extend_from_slice(own))

@@ -1,0 +1,199 @@
+//! Computations that are compiled once, and then priced, simulated, stored and run. `docs/programs.md` has the passes.
+
+mod file;
+mod listing;
+mod netlist;
+mod passes;
+mod values;
+
+use std::fmt;
+use std::sync::Arc;
+
+use netlist::{Input, Netlist};
+pub use values::{Inputs, Results};
+
+use super::dynamic::Dynamic;
+use super::outputs::Wanted;
+use super::radix::tape::{Kind, Node, Tape};
+use super::radix::{Radix, Type};
+use super::{Cost, Evaluator, Fhe, Outputs, Plain, Plan};
+use crate::{Error, Result};
+
+/// A computation with no keys or data in it yet. It is [`Stored`](crate::Stored), and displays as a listing of its bootstraps.
+/// Clones share their memory.
+///
+/// ```
+/// use lockstep_fhe::Device;
+/// use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Params, Plan, Program};
+///
+/// let mut builder = Program::builder();
+/// let bids: Vec<Fhe<u8>> = (0..4).map(|_| builder.input()).collect();
+/// let best = bids.into_iter().reduce(|a, b| a.max(b)).unwrap(); // ordinary code
+/// let program = builder.compile(&best, Plan::Shallow)?;
+/// assert_eq!(program.cost().levels, 8); // a tree, and not the fold's 12
+/// assert_eq!(program.simulate::<u8>(&[3u8, 200, 7, 90])?, 200);
+///
+/// let client = ClientKey::generate(&Params::CLASSIC);
+/// let server = Evaluator::new(&client.server_key(), &Device::auto()?)?;
+/// let bids = [3u8, 200, 7, 90].iter().map(|&bid| server.load(&client.encrypt(bid))).collect::<Result<Vec<_>, _>>()?;
+/// let best: Fhe<u8> = server.run(&program, &bids)?;
+/// assert_eq!(client.decrypt(&server.compute(&best)?)?, 200);
+/// # Ok::<(), lockstep_fhe::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Program {
+    netlist: Arc<Netlist>,
+    cost: Cost,
+}
+
+/// Gives out a [`Program`]'s inputs, and records what is done with them.
+#[derive(Default)]
+pub struct ProgramBuilder {
+    tape: Arc<Tape>,
+    inputs: Vec<Input>,
+}
+
+impl ProgramBuilder {
+    fn add(&mut self, ty: Type, is_clear: bool) -> Radix {
+        let node = Node { kind: Kind::Input(self.inputs.len()), operands: Vec::new(), types: vec![ty] };
+        self.inputs.push(Input { ty, is_clear });
+        self.tape
+            .append(node)
+            .map_or_else(|error| Radix::spoilt(ty, error), |mut values| values.swap_remove(0))
+    }
+
+    /// The next input, which is encrypted.
+    pub fn input<T: Plain>(&mut self) -> Fhe<T> {
+        Fhe::new(self.add(T::TYPE, false))
+    }
+
+    /// The next input, which each run gives in the clear. The server works out for itself what depends on such inputs alone.
+    /// Elsewhere they cost as much as encrypted ones, and a zero divisor follows the same rule.
+    pub fn clear_input<T: Plain>(&mut self) -> Fhe<T> {
+        Fhe::new(self.add(T::TYPE, true))
+    }
+
+    /// [`input`](Self::input), of any type.
+    pub fn dynamic_input(&mut self, ty: Type) -> Fhe<Dynamic> {
+        Fhe::new(self.add(ty, false))
+    }
+
+    /// [`clear_input`](Self::clear_input), of any type.
+    pub fn dynamic_clear_input(&mut self, ty: Type) -> Fhe<Dynamic> {
+        Fhe::new(self.add(ty, true))
+    }
+
+    /// The program that gives these outputs, which are as for [`compute`](Evaluator::compute). It takes every input that has
+    /// been asked for, used or not. If a value was spoilt by a mistake, the error names the operation.
+    pub fn compile(&self, outputs: impl Outputs, plan: Plan) -> Result<Program> {
+        let refuse = |cause: &str| Error::operand("compile", cause);
+        let wanted = Wanted::of(&outputs)?;
+        if !wanted.compressed.is_empty() || !wanted.squashed.is_empty() {
+            return Err(refuse(
+                "a program's outputs are plain values; compress or squash the results of `run`",
+            ));
+        }
+        let place = |value: &Radix| {
+            value
+                .place_on(&self.tape)?
+                .ok_or_else(|| refuse("an output belongs to another builder, or to an evaluator"))
+        };
+        let outputs = wanted.plain.iter().map(place).collect::<Result<Vec<_>>>()?;
+        Program::new(passes::compile(&self.tape.0.lock(), &self.inputs, &outputs, plan)?)
+    }
+}
+
+impl Program {
+    /// Starts a program.
+    pub fn builder() -> ProgramBuilder {
+        ProgramBuilder::default()
+    }
+
+    /// Nothing becomes a program without being verified, wherever it came from.
+    fn new(netlist: Netlist) -> Result<Self> {
+        netlist.verify().map_err(|cause| Error::Invalid(format!("the program is not valid: {cause}")))?;
+        Ok(Self { cost: netlist.cost(), netlist: Arc::new(netlist) })
+    }
+
+    /// What one run takes.
+    pub fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    /// Each input's type, and whether it is given in the clear.
+    pub fn inputs(&self) -> Vec<(Type, bool)> {
+        self.netlist.inputs.iter().map(|input| (input.ty, input.is_clear)).collect()
+    }
+
+    /// Each output's type.
+    pub fn outputs(&self) -> Vec<Type> {
+        self.netlist.outputs.clone()
+    }
+
+    /// Runs the same bootstraps on clear numbers, with no keys, and gives what the results would decrypt to.
+    pub fn simulate<R: Results>(&self, inputs: impl Inputs) -> Result<R> {
+        let mut digits = Vec::new();
+        for (position, value) in self.checked("simulate", &inputs)?.iter().enumerate() {
+            let refuse =
+                || Error::operand("simulate", format!("input {position} is encrypted; give a clear number"));
+            digits.extend(value.constant_digits()?.ok_or_else(refuse)?);
+        }
+        let mut results = self.netlist.simulate(digits)?.into_iter();
+        let value = |&ty: &Type| Radix::constant(ty, results.by_ref().take(ty.digits()), false);
+        values::take("simulate", &self.netlist.outputs.iter().map(value).collect::<Vec<_>>())
+    }
+
+    /// The inputs in order, if they have the program's types.
+    fn checked(&self, name: &'static str, inputs: &impl Inputs) -> Result<Vec<Radix>> {
+        let (values, wanted) = (values::list(inputs)?, &self.netlist.inputs);
+        if values.len() != wanted.len() {
+            return Err(Error::operand(
+                name,
+                format!("the program takes {} inputs, not {}", wanted.len(), values.len()),
+            ));
+        }
+        for (position, (value, &Input { ty, is_clear })) in values.iter().zip(wanted).enumerate() {
+            if value.ty() != ty {
+                return Err(Error::operand(
+                    name,
+                    format!("input {position} is {}, but must be {ty}", value.ty()),
+                ));
+            }
+            if is_clear && value.constant_digits()?.is_none() {
+                return Err(Error::operand(
+                    name,
+                    format!("input {position} is encrypted, but must be clear"),
+                ));
+            }
+        }
+        Ok(values)
+    }
+}
+
+impl Evaluator {
+    /// Records one run of a program, whatever the evaluator's own plan. Like an operator it computes nothing yet, so the runs
+    /// whose results go to one [`compute`](Self::compute) share their levels.
+    ///
+    /// The bytes of the results depend only on the key, the program and the bytes of the inputs.
+    pub fn run<R: Results>(&self, program: &Program, inputs: impl Inputs) -> Result<R> {
+        let (inputs, netlist) = (program.checked("run", &inputs)?, &program.netlist);
+        values::take(
+            "run",
+            &Radix::build_in(self.engine(), "run", &inputs, &netlist.outputs, |c, digits| {
+                netlist.replay(c, digits)
+            })?,
+        )
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("cost", &self.cost).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ProgramBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProgramBuilder").field("inputs", &self.inputs.len()).finish_non_exhaustive()
+    }
+}

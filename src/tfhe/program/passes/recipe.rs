@@ -1,0 +1,148 @@
+//! The ways in which one bootstrap computes a function of some nodes: a weighted sum of them, and a table.
+//!
+//! A bootstrap can give a node in either of two *forms*, with the same noise. The *wide* form of a bit is twice the bit, which
+//! saves its reader a weight. That of a digit has its bits two places apart, so that three can be added lane by lane.
+
+use rustc_hash::FxHashMap;
+
+use super::cuts::{Cut, MOST_LEAVES};
+use crate::tfhe::circuit::MAX_WEIGHT;
+
+/// A node's value in a form.
+pub(super) fn encoded(value: u8, is_digit: bool, is_wide: bool) -> i32 {
+    i32::from(match (is_wide, is_digit) {
+        (false, _) => value,
+        (true, false) => 2 * value,
+        (true, true) => value % 2 + value / 2 * 4,
+    })
+}
+
+/// A leaf's weight in the sum, and whether it is taken in its wide form.
+pub(super) type Term = (i32, bool);
+
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub terms: Vec<Term>,
+    /// The node's value, by the sum modulo 16.
+    table: [Option<u8>; 16],
+}
+
+impl Recipe {
+    /// The recipe with these terms, if their sum decides the function. That takes the leaves' values, packed lowest first.
+    fn new(terms: &[Term], of_digits: bool, f: impl Fn(usize) -> u8) -> Option<Self> {
+        let (bits, mut table) = (1 + usize::from(of_digits), [None; 16]);
+        for packed in 0..1 << (bits * terms.len()) {
+            let value = |leaf: usize| (packed >> (bits * leaf) & ((1 << bits) - 1)) as u8;
+            let sum: i32 = terms
+                .iter()
+                .enumerate()
+                .map(|(leaf, &(weight, is_wide))| weight * encoded(value(leaf), of_digits, is_wide))
+                .sum();
+            if *table[(sum & 15) as usize].get_or_insert(f(packed)) != f(packed) {
+                return None;
+            }
+        }
+        Some(Self { terms: terms.into(), table })
+    }
+
+    pub fn at(&self, sum: i32) -> u8 {
+        self.table[(sum & 15) as usize].unwrap_or(0)
+    }
+}
+
+/// What a recipe is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Function {
+    /// A truth table of some bits.
+    OfBits(u32, usize),
+    /// The same in each lane of some digits.
+    OfLanes(u32, usize),
+    /// Any function of one or two digits.
+    OfDigits([u8; 16], usize),
+    /// The digit that some bits make: for each lane, the leaf that it has if any, and whether that is flipped.
+    Join([(Option<usize>, bool); 2]),
+}
+
+impl Function {
+    pub fn of(cut: &Cut, is_digit: bool) -> Self {
+        if is_digit {
+            Self::OfLanes(cut.truth, cut.leaves().len())
+        } else {
+            Self::OfBits(cut.truth, cut.leaves().len())
+        }
+    }
+
+    /// One recipe for each choice of the leaves' forms that has any.
+    fn recipes(self) -> Vec<Recipe> {
+        let packing = |count: usize| [(1, false), (4, false)][..count].to_vec();
+        match self {
+            Self::OfBits(truth, count) => search(count, false, |packed| (truth >> packed & 1) as u8),
+            Self::OfLanes(truth, count) => {
+                let lane = |packed: usize, lane: usize| {
+                    (truth >> (0..count).map(|leaf| (packed >> (2 * leaf + lane) & 1) << leaf).sum::<usize>()
+                        & 1) as u8
+                };
+                let f = |packed: usize| lane(packed, 0) + 2 * lane(packed, 1);
+                if count <= 2 {
+                    Recipe::new(&packing(count), true, f).into_iter().collect()
+                } else {
+                    search(count, true, f)
+                }
+            }
+            Self::OfDigits(values, count) => {
+                Recipe::new(&packing(count), true, |packed| values[packed]).into_iter().collect()
+            }
+            Self::Join(lanes) => {
+                let bit = |packed: usize, (leaf, flip): (Option<usize>, bool)| {
+                    u8::from(leaf.is_some_and(|leaf| packed >> leaf & 1 == 1) != flip)
+                };
+                let count = lanes.iter().filter_map(|lane| lane.0).max().map_or(0, |last| last + 1);
+                search(count, false, |packed| bit(packed, lanes[0]) + 2 * bit(packed, lanes[1]))
+            }
+        }
+    }
+}
+
+/// Tries all weights within the limit on noise. Digits are added only in their wide forms, and with no other weight than ±1.
+fn search(count: usize, of_digits: bool, f: impl Fn(usize) -> u8 + Copy) -> Vec<Recipe> {
+    let most = if of_digits { count as i32 } else { MAX_WEIGHT as i32 };
+    // The first weight is positive, since negating them all changes nothing.
+    let mut weights = vec![Vec::new()];
+    for leaf in 0..count {
+        let longer = |earlier: &Vec<i32>| {
+            let spare = most
+                - earlier.iter().map(|weight: &i32| weight.abs()).sum::<i32>()
+                - (count - leaf - 1) as i32;
+            let next =
+                (1..=spare).flat_map(|weight| [weight, -weight]).filter(|&weight| leaf > 0 || weight > 0);
+            next.map(|weight| [&earlier[..], &[weight]].concat()).collect::<Vec<_>>()
+        };
+        weights = weights.iter().flat_map(longer).collect();
+    }
+    let with_forms = |wide: usize| {
+        weights.iter().find_map(|weights| {
+            let terms: [Term; MOST_LEAVES] =
+                std::array::from_fn(|leaf| (weights.get(leaf).copied().unwrap_or(0), wide >> leaf & 1 == 1));
+            Recipe::new(&terms[..count], of_digits, f)
+        })
+    };
+    (if of_digits { (1 << count) - 1 } else { 0 }..1 << count).filter_map(with_forms).collect()
+}
+
+/// The recipes that have been found, by number.
+#[derive(Default)]
+pub(super) struct Cookbook {
+    pub recipes: Vec<Recipe>,
+    known: FxHashMap<Function, std::ops::Range<u32>>,
+}
+
+impl Cookbook {
+    pub fn find(&mut self, function: Function) -> std::ops::Range<u32> {
+        let search = || {
+            let first = self.recipes.len() as u32;
+            self.recipes.extend(function.recipes());
+            first..self.recipes.len() as u32
+        };
+        self.known.entry(function).or_insert_with(search).clone()
+    }
+}
