@@ -7,7 +7,6 @@ one JSON answer a line.
 import ctypes
 import importlib.metadata
 import json
-import os
 import sys
 import time
 
@@ -27,8 +26,6 @@ def integers(values: list[int]) -> tuple[object, int]:
 
 def start(depth: int, slots: int) -> ctypes.CDLL:
     """Makes the keys, for a secret of which half the coefficients are not zero."""
-    # Go's collector would otherwise let the heap grow to twice the keys' size.
-    os.environ["GOMEMLIMIT"] = "15GiB"
     package = importlib.metadata.distribution("orion-fhe")
     lattigo = ctypes.CDLL(str(package.locate_file(LIBRARY)))
     lattigo.Decode.restype = Floats

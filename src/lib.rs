@@ -80,6 +80,7 @@ pub mod unstable {
 /// The manual's examples are tests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/integers.md")]
+#[doc = include_str!("../docs/programs.md")]
 #[doc = include_str!("../docs/rlwe.md")]
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/bootstrapping.md")]

@@ -4,6 +4,13 @@ use std::collections::HashMap;
 
 use lockstep_fhe::tfhe::Fhe;
 
+/// The key, the block and the result of the standard's example in appendix C.1.
+pub const EXAMPLE: [u128; 3] = [
+    0x000102030405060708090a0b0c0d0e0f,
+    0x00112233445566778899aabbccddeeff,
+    0x69c4e0d86a7b0430d8cdb78070b4c55a,
+];
+
 /// The S-box in gates, from Boyar and Peralta, "A new combinational logic minimization technique with applications to
 /// cryptology". The input is `x0` to `x7` and the output `s0` to `s7`, highest bit first. `#` is XNOR.
 const GATES: &str = "

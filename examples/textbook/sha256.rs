@@ -2,6 +2,10 @@
 
 use lockstep_fhe::tfhe::Fhe;
 
+/// The standard's first example.
+pub const DIGEST_OF_ABC: [u32; 8] =
+    [0xba7816bf, 0x8f01cfea, 0x414140de, 0x5dae2223, 0xb00361a3, 0x96177a9c, 0xb410ff61, 0xf20015ad];
+
 /// The first 32 bits of the fraction in a root of each of the first primes.
 fn fractions<const N: usize>(degree: u32) -> [u32; N] {
     let mut primes = (2u128..).filter(|&n| (2..n).all(|divisor| n % divisor != 0));

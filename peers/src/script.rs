@@ -20,6 +20,8 @@ impl Script {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
         let mut command = Command::new(folder.join("../target/python/bin/python"));
         command.arg(folder.join(name)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Go's collector would otherwise let Lattigo's heap grow to twice the size of its keys.
+        command.env("GOMEMLIMIT", "18GiB");
         let mut child = command
             .spawn()
             .map_err(|error| format!("Python did not start ({error}); run scripts/python-tools"))?;

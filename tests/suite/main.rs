@@ -12,6 +12,7 @@ mod circuits;
 mod ckks;
 mod cli;
 mod common;
+mod compiler;
 mod costs;
 mod differential;
 mod driver;

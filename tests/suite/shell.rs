@@ -85,7 +85,7 @@ fn keygen_streams_ckks_keys_that_a_program_can_use() {
         assert!(!refused.ok && refused.err.contains(cause), "{flags}: {}", refused.err);
     }
     let (flags, bootstrapping) = size(("", None), ("--bootstrapping 4 --few-keys", Some(4.0)));
-    let made = folder.run(&format!("{keygen} --public p --ckks --depth 2 --rotations -1,2 {flags}"));
+    let made = folder.run(format!("{keygen} --public p --ckks --depth 2 --rotations -1,2 {flags}").trim());
     let megabytes = folder.read("s").len().div_ceil(1_000_000);
     assert!(made.ok && made.err.contains(&format!("takes {megabytes} MB as a file")), "{}", made.err);
 
@@ -99,6 +99,34 @@ fn keygen_streams_ckks_keys_that_a_program_can_use() {
     let found: f64 = client.decrypt(&server.compute(power).unwrap()).unwrap()[1];
     assert!((found - size(3.375, 5.0625)).abs() < 1e-4 && client.params().bootstrapping() == bootstrapping);
     assert!(folder.run(&format!("{keygen} --ckks")).err.contains("--force"));
+}
+
+#[test]
+fn run_takes_a_stored_program_and_inspect_describes_it() {
+    use lockstep_fhe::tfhe::{Plan, Program};
+
+    let (folder, mut builder) = (Folder::with_keys(), Program::builder());
+    let (a, b, limit) = (builder.input::<i8>(), builder.input::<i8>(), builder.clear_input::<i8>());
+    builder.compile((a.max(&b), b.gt(limit)), Plan::Lean).unwrap().save(folder.0.path().join("p")).unwrap();
+    let described = folder.ok("inspect p");
+    assert!(
+        described.contains("TFHE program")
+            && described.contains("2 × i8, clear i8")
+            && !described.contains("key set")
+    );
+    folder.ok("run p a b clear:-5 --key server --out x --out y --compress");
+    assert_eq!(folder.ok("decrypt x y --key client"), "7 true\n");
+    for (arguments, cause) in [
+        ("p a b --out x --out y", "takes 3 inputs, not 2"),
+        ("p a b a --out x --out y", "input 2, a: the program takes it in the clear"),
+        ("p a y clear:1 --out x --out z", "input 1, y: it is bool, but must be i8"),
+        ("p a b clear:200 --out x --out y", "200 does not fit i8"),
+        ("p a b clear:1 --out x", "the program has 2 results"),
+        ("a a b clear:1 --out x", "not a TFHE program"),
+    ] {
+        let refused = folder.run(&format!("run {arguments} --key server"));
+        assert!(!refused.ok && refused.err.contains(cause), "{arguments}: {}", refused.err);
+    }
 }
 
 #[test]

@@ -82,6 +82,12 @@ fn second<T: Stored>(name: &str) -> T {
 
 /// These files of version 2 belong to the client keys of version 1.
 fn version_2_opens_whole_and_computes(device: &Device) {
+    let (client, server): (tfhe::ClientKey, _) =
+        (open("tfhe-client"), tfhe::Evaluator::new(&open("tfhe-server"), device).unwrap());
+    let inputs = (server.load::<i8>(&open("tfhe-seeded")).unwrap(), 7i8);
+    let sum: tfhe::Fhe<i8> = server.run(&second("tfhe-program"), inputs).unwrap();
+    assert_eq!(client.decrypt(&server.compute(sum).unwrap()), Ok(-100 + 7 * 7));
+
     let (client, square): (bfv::ClientKey, bfv::Ciphertext) = (open("bfv-client"), second("bfv-bounded"));
     let server = bfv::Evaluator::new(&second("bfv-cut-server"), device).unwrap();
     let rotated = server.compute(server.load(&square).unwrap().switch_modulus().rotate(1)).unwrap();
@@ -134,6 +140,7 @@ const TYPES: &[Rewriter] = &[
     rewritten::<tfhe::Ciphertext<bool>>,
     rewritten::<tfhe::Ciphertext<i8>>,
     rewritten::<tfhe::Squashed<bool>>,
+    rewritten::<tfhe::Program>,
     rewritten::<bfv::Params>,
     rewritten::<bfv::ClientKey>,
     rewritten::<bfv::PublicKey>,

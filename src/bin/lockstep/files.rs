@@ -73,7 +73,7 @@ pub fn decrypt(common: &Common, options: &Decrypt) -> Outcome {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// Parameters, keys or ciphertexts, of any scheme
+    /// Parameters, keys, ciphertexts or programs, of any scheme
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }

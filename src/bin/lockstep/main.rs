@@ -11,7 +11,9 @@ mod expression;
 mod files;
 mod keys;
 mod lines;
+mod run;
 mod saving;
+mod serving;
 mod terminal;
 
 use std::ffi::OsString;
@@ -61,6 +63,8 @@ enum Command {
     /// Compute on files, with the server key alone: `lockstep eval add a.ct clear:1 --key server.key --out b.ct`
     #[command(after_help = eval::help())]
     Eval(eval::Options),
+    /// Run a stored program on files: `lockstep run auction.program a.ct b.ct --key server.key --out best.ct`
+    Run(run::Options),
     /// Decrypt files, and print their values
     Decrypt(files::Decrypt),
     /// Check files of any kind, and say what they hold. No secret is shown
@@ -116,6 +120,7 @@ fn main() -> ExitCode {
         Command::Keygen(options) => keys::generate(&options),
         Command::Encrypt(options) => files::encrypt(&options),
         Command::Eval(options) => eval::run(&common, &options),
+        Command::Run(options) => run::run(&common, &options),
         Command::Decrypt(options) => files::decrypt(&common, &options),
         Command::Inspect(options) => files::inspect(&common, &options),
         Command::Devices => devices::list(&common),

@@ -20,6 +20,20 @@ pub(crate) fn div_rem(c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number
     if let Some(divisor) = divisor.known().filter(|divisor| divisor.bits() > 0) {
         return div_clear::div_rem(c, dividend, &divisor);
     }
+    // Numbers whose high digits are known to be zero are divided at the width that they have.
+    let is_used = |&i: &usize| [dividend, divisor].iter().any(|x| x.digits[i].known() != Some(0));
+    let width = (0..dividend.len()).rfind(is_used).map_or(1, |last| last + 1);
+    if width < dividend.len() {
+        let [mut quotient, mut remainder] = div_rem(
+            c,
+            Number::unsigned(&dividend.digits[..width]),
+            Number::unsigned(&divisor.digits[..width]),
+        );
+        let nonzero = any_nonzero(c, divisor.digits.to_vec());
+        quotient.resize(dividend.len(), c.lookup(nonzero, |nonzero| 3 - 3 * nonzero));
+        remainder.resize(dividend.len(), Block::zero());
+        return [quotient, remainder];
+    }
     let magnitudes = (abs(c, dividend), abs(c, divisor));
     let [quotient, remainder] = match c.plan {
         Plan::Lean => restoring_radix_2(c, &magnitudes.0, &magnitudes.1),

@@ -11,37 +11,52 @@ use crate::tfhe::circuit::{Block, Circuit};
 const PAIRINGS: [[usize; 4]; 6] =
     [[3, 2, 1, 0], [1, 0, 3, 2], [3, 1, 2, 0], [2, 0, 3, 1], [3, 0, 2, 1], [2, 1, 3, 0]];
 
-type Row = [u8; 16];
+/// Sixteen entries of two bits each, the first lowest.
+type Row = u32;
 
-/// For each item, the position of its class among the classes; and those classes.
-fn classes<T: PartialEq>(items: impl Iterator<Item = T>) -> (Vec<usize>, Vec<T>) {
-    let mut distinct = Vec::new();
-    let class = |item: T| {
-        distinct.iter().position(|known| *known == item).unwrap_or_else(|| {
-            distinct.push(item);
-            distinct.len() - 1
-        })
-    };
-    (items.map(class).collect(), distinct)
+fn entry(row: Row, column: usize) -> usize {
+    (row >> (2 * column) & 3) as usize
 }
 
-/// The classes of the columns of some rows.
-fn columns(rows: &[Row]) -> (Vec<usize>, Vec<Vec<u8>>) {
-    classes((0..16).map(|column| rows.iter().map(|row| row[column]).collect()))
+/// Some rows, and the same entries by columns.
+#[derive(Clone, Copy, Default)]
+struct Group {
+    rows: [Row; 16],
+    height: usize,
+    columns: [Row; 16],
+}
+
+/// The positions of the items that equal no earlier one.
+fn firsts(items: &[Row]) -> impl Iterator<Item = usize> {
+    (0..items.len()).filter(|&i| !items[..i].contains(&items[i]))
+}
+
+impl Group {
+    fn with(mut self, row: Row) -> Self {
+        self.columns = std::array::from_fn(|column| {
+            self.columns[column] | (entry(row, column) as Row) << (2 * self.height)
+        });
+        (self.rows[self.height], self.height) = (row, self.height + 1);
+        self
+    }
+
+    fn fits(&self) -> bool {
+        firsts(&self.columns).nth(16 / self.height).is_none()
+    }
 }
 
 /// The distinct rows, in groups. Unless one group has them all, each starts with a row of zeros, which stands for the others.
-fn groups(rows: &[Row]) -> Vec<Vec<Row>> {
-    let fits = |group: &[Row]| group.len() * columns(group).1.len() <= 16;
-    let (_, distinct) = classes(rows.iter().copied());
-    if fits(&distinct) {
-        return vec![distinct];
+fn groups(rows: &[Row; 16]) -> Vec<Group> {
+    let distinct = || firsts(rows).map(|i| rows[i]);
+    let all = distinct().fold(Group::default(), Group::with);
+    if all.fits() {
+        return vec![all];
     }
-    let mut groups: Vec<Vec<Row>> = Vec::new();
-    for row in distinct.into_iter().filter(|row| *row != [0; 16]) {
-        match groups.iter_mut().find(|group| fits(&[&group[..], &[row]].concat())) {
-            Some(group) => group.push(row),
-            None => groups.push(vec![[0; 16], row]),
+    let mut groups: Vec<Group> = Vec::new();
+    for row in distinct().filter(|&row| row != 0) {
+        match groups.iter_mut().find(|group| group.with(row).fits()) {
+            Some(group) => *group = group.with(row),
+            None => groups.push(Group::default().with(0).with(row)),
         }
     }
     groups
@@ -57,28 +72,28 @@ fn of_pair(c: &mut Circuit<'_>, high: Block, low: Block, f: impl Fn(usize) -> us
 }
 
 /// One digit of the result, given its value for each byte.
-fn digit(c: &mut Circuit<'_>, x: &[Block], entry: impl Fn(usize) -> u8) -> Block {
+fn digit(c: &mut Circuit<'_>, x: &[Block], value: impl Fn(usize) -> u8) -> Block {
     let arranged = |pairing: [usize; 4]| {
         let byte = |cell: usize| (0..4).map(|i| (cell >> (6 - 2 * i) & 3) << (2 * pairing[i])).sum();
-        let rows: [Row; 16] =
-            std::array::from_fn(|row| std::array::from_fn(|column| entry(byte(16 * row + column))));
+        let rows = std::array::from_fn(|row| {
+            (0..16).map(|column| Row::from(value(byte(16 * row + column))) << (2 * column)).sum()
+        });
         (pairing.map(|i| x[i]), groups(&rows), rows)
     };
     let cheapest =
-        PAIRINGS.into_iter().map(arranged).min_by_key(|(_, groups, _)| (groups.len(), groups[0].len()));
+        PAIRINGS.into_iter().map(arranged).min_by_key(|(_, groups, _)| (groups.len(), groups[0].height));
     let Some((x, groups, rows)) = cheapest else { return Block::zero() };
-    if let [only] = &groups[0][..] {
-        return of_pair(c, x[2], x[3], |column| only[column].into());
+    if groups[0].height == 1 {
+        return of_pair(c, x[2], x[3], |column| entry(rows[0], column));
     }
-    let part = |group: &Vec<Row>| {
-        // With one row besides the zeros, the column's class is its entry, and all digits share the row's bootstrap.
-        let (class, entries) = columns(group);
-        let stride = if group.len() <= 4 { entries.len().max(4) } else { entries.len() };
-        let row = of_pair(c, x[0], x[1], |row| {
-            stride * group.iter().position(|own| *own == rows[row]).unwrap_or(0)
-        });
-        let column = of_pair(c, x[2], x[3], |column| class[column]);
-        c.lookup(row + column, |both| entries[both as usize % stride][both as usize / stride].into())
+    let part = |group: &Group| {
+        let classes: Vec<_> = firsts(&group.columns).map(|i| group.columns[i]).collect();
+        // Small groups all have one stride, so that the result's digits can share a row's bootstrap.
+        let stride = classes.len().max(if group.height <= 4 { 4 } else { 0 });
+        let place = |all: &[Row], own: Row| all.iter().position(|&other| other == own).unwrap_or(0);
+        let row = of_pair(c, x[0], x[1], |row| stride * place(&group.rows[..group.height], rows[row]));
+        let column = of_pair(c, x[2], x[3], |column| place(&classes, group.columns[column]));
+        c.lookup(row + column, |both| entry(classes[both as usize % stride], both as usize / stride) as i32)
     };
     let parts = groups.iter().map(part).collect();
     only(c, parts)

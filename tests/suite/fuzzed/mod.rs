@@ -6,6 +6,7 @@ pub mod circuits;
 pub mod fft128;
 pub mod files;
 pub mod integers;
+pub mod programs;
 pub mod refresh;
 pub mod rings;
 pub mod rns;

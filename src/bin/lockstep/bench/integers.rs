@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use lockstep_fhe::tfhe::Plan::{self, Lean, Shallow};
-use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plain};
+use lockstep_fhe::tfhe::{ClientKey, Evaluator, Fhe, Plain, Program};
 
 use super::{Numbers, Run};
 use crate::terminal::{Outcome, fail};
@@ -77,10 +77,24 @@ impl Case<'_> {
         build: impl FnOnce(&[Fhe<T>]) -> Vec<Fhe<U>>,
         expected: &[U],
     ) -> Outcome<Run> {
+        self.try_time(operands, |loaded| Ok(build(loaded)), expected)
+    }
+
+    /// The same for one run of a program.
+    pub fn run<T: Plain + PartialEq>(&self, program: &Program, inputs: &[T], expected: &[T]) -> Outcome<Run> {
+        self.try_time(inputs, |loaded| self.server.run(program, loaded), expected)
+    }
+
+    fn try_time<T: Plain, U: Plain + PartialEq>(
+        &self,
+        operands: &[T],
+        build: impl FnOnce(&[Fhe<T>]) -> lockstep_fhe::Result<Vec<Fhe<U>>>,
+        expected: &[U],
+    ) -> Outcome<Run> {
         let loaded = operands.iter().map(|&operand| self.server.load(&self.client.encrypt(operand)));
         let loaded = loaded.collect::<Result<Vec<_>, _>>()?;
         let start = Instant::now();
-        let results = build(&loaded);
+        let results = build(&loaded)?;
         let cost = self.server.evaluate(&results)?;
         let time = start.elapsed();
         if cost.bootstraps == 0 || self.server.evaluate(&results)?.bootstraps > 0 {

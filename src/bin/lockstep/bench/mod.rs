@@ -5,6 +5,7 @@
 mod integers;
 mod jobs;
 mod products;
+mod programs;
 mod refresh;
 mod rings;
 
@@ -63,6 +64,7 @@ impl Run {
 enum Work {
     Bootstraps(usize),
     Circuit(Plan, integers::Circuit),
+    Program(Plan, programs::Benchmark),
     Squashes(usize),
     /// The size of the polynomials, and how many there are.
     Products(usize, usize),
@@ -79,6 +81,9 @@ fn cases() -> Vec<(String, Params, Work)> {
     let circuits = integers::CASES
         .iter()
         .map(|&(name, plan, circuit)| (name.into(), Params::MULTI_BIT, Work::Circuit(plan, circuit)));
+    let programs = programs::CASES
+        .iter()
+        .map(|&(name, plan, run)| (name.into(), Params::MULTI_BIT, Work::Program(plan, run)));
     let squashes =
         [("squash", Params::CLASSIC), ("squash-multi-bit", Params::MULTI_BIT)].into_iter().flat_map(
             |(name, params)| [1, 512].map(|batch| (format!("{name}/{batch}"), params, Work::Squashes(batch))),
@@ -91,7 +96,7 @@ fn cases() -> Vec<(String, Params, Work)> {
     let products = [(2048, 1024), (65536, 32)].map(|(size, count)| {
         (format!("fft128/{size}/{count}"), Params::MULTI_BIT, Work::Products(size, count))
     });
-    bootstraps.chain(circuits).chain(squashes).chain(products).chain(rings).collect()
+    bootstraps.chain(circuits).chain(programs).chain(squashes).chain(products).chain(rings).collect()
 }
 
 pub fn run(common: &Common, options: &Options) -> Outcome {
@@ -137,6 +142,18 @@ impl Bench<'_> {
         self.key.get_or_init(|| terminal::server_key(&self.client))
     }
 
+    fn under(
+        &self,
+        plan: Plan,
+        run: impl Fn(&mut integers::Case<'_>, Plan) -> Outcome<Vec<Run>>,
+    ) -> Outcome<(Vec<Run>, Option<Plan>)> {
+        let server = Evaluator::with_plan(self.key(), self.device, plan)?;
+        Ok((
+            run(&mut integers::Case { client: &self.client, server, numbers: Numbers::new() }, plan)?,
+            Some(plan),
+        ))
+    }
+
     fn measure(&self, work: &Work, plan: Option<PlanName>) -> Outcome<(Vec<Run>, Option<Plan>)> {
         match *work {
             Work::Bootstraps(batch) => {
@@ -151,11 +168,9 @@ impl Bench<'_> {
                 Ok((repeat(|| products::time(self.device, size, count, &mut numbers))?, None))
             }
             Work::Circuit(own, circuit) => {
-                let plan = plan.map_or(own, Plan::from);
-                let server = Evaluator::with_plan(self.key(), self.device, plan)?;
-                let mut case = integers::Case { client: &self.client, server, numbers: Numbers::new() };
-                Ok((repeat(|| circuit(&mut case))?, Some(plan)))
+                self.under(plan.map_or(own, Plan::from), |case, _| repeat(|| circuit(case)))
             }
+            Work::Program(own, run) => self.under(plan.map_or(own, Plan::from), run),
         }
     }
 }

@@ -129,6 +129,5 @@ pub(super) fn balanced(dag: &Dag, plan: Plan) -> Dag {
             }
         };
     }
-    new.dag.outputs = dag.outputs.iter().map(|&id| Id { node: places[id.node], ..id }).collect();
-    new.dag
+    new.dag.with_outputs(dag.outputs.iter().map(|&id| Id { node: places[id.node], ..id }).collect())
 }

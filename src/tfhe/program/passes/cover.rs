@@ -16,7 +16,7 @@ const MOST_CUTS: usize = 8;
 const MOST_CHOICES: usize = 12;
 const ROUNDS: usize = 3;
 /// How many bootstraps deep a choice's area is counted. Without a limit, a long chain would take quadratic time.
-const HORIZON: usize = 4;
+const HORIZON: usize = 3;
 /// A bound on the bytes that the mapper takes for each node.
 const BYTES_PER_NODE: usize = 1024;
 
@@ -111,11 +111,12 @@ impl Cover {
         drop(found);
         let deadline = |signal: &Signal| if plan == Plan::Shallow { signal.depth } else { u32::MAX };
         let first_depths: Vec<_> = cover.signals.iter().map(deadline).collect();
+        let mut changed = Vec::new();
         for _ in 0..ROUNDS {
             let deadlines = cover.count_readers(roots, &first_depths);
-            (0..2 * count).for_each(|signal| cover.choose_again(signal, deadlines[signal]));
+            (0..2 * count).for_each(|signal| cover.choose_again(signal, deadlines[signal], &mut changed));
         }
-        Ok(cover)
+        Ok(Self { choices: Vec::new(), ..cover })
     }
 
     /// The bootstrap that makes a signal, unless it needs none.
@@ -147,18 +148,12 @@ impl Cover {
     /// Finds a node's cuts and choices, and takes the best by area flow.
     fn choose_first(&mut self, network: &Network, found: &[Found], index: usize, fanout: u32) -> Found {
         let (node, local) = (network.nodes[index], local(network, found, index));
-        let (mut cuts, mut choices) = (Vec::<Cut>::new(), Vec::new());
+        let (mut cuts, mut choices) =
+            (Vec::with_capacity(MOST_CUTS * MOST_CUTS), Vec::with_capacity(MOST_CUTS * MOST_CUTS));
         match node.gate {
             Gate::And(a, b) | Gate::Xor(a, b) => {
-                let pairs = found[a.node()]
-                    .cuts
-                    .iter()
-                    .flat_map(|x| found[b.node()].cuts.iter().map(move |y| [x, y]));
-                cuts.extend(pairs.filter_map(|pair| {
-                    Cut::merged(node.gate, pair, if node.is_digit { 3 } else { MOST_LEAVES })
-                }));
-                cuts.sort_unstable_by(|a, b| (a.leaves(), a.truth).cmp(&(b.leaves(), b.truth)));
-                cuts.dedup_by(|a, b| a.leaves() == b.leaves());
+                let most = if node.is_digit { 3 } else { MOST_LEAVES };
+                Cut::merge(node.gate, [a, b].map(|operand| &found[operand.node()].cuts[..]), most, &mut cuts);
                 cuts.iter().for_each(|cut| {
                     self.add_choices(&mut choices, Function::of(cut, node.is_digit), cut.leaves())
                 });
@@ -196,7 +191,10 @@ impl Cover {
             (1.0 + choices[0].signals().map(|signal| self.signals[signal].flow).sum::<f32>()) / fanout as f32;
         let best = Signal { choice: Some(choices[0]), depth: self.depth(&choices[0]), flow, readers: 0 };
         self.signals[2 * index + usize::from(is_source)..=2 * index + 1].fill(best);
-        self.choices[index] = choices.into();
+        // Few of a bit's readers are likely to take its wide form.
+        let sharers = if node.is_digit { fanout } else { fanout.min(2) };
+        self.signals[2 * index + 1].flow += 1.0 / sharers as f32 - 1.0 / fanout as f32;
+        self.choices[index] = choices[..].into();
 
         cuts.retain(|cut| cut.leaves().len() < MOST_LEAVES);
         cuts.sort_by_cached_key(|cut| {
@@ -242,9 +240,17 @@ impl Cover {
     }
 
     /// Takes the choice that adds the fewest bootstraps to the rest of the cover, of those that are in time.
-    fn choose_again(&mut self, index: usize, deadline: u32) {
+    fn choose_again(&mut self, index: usize, deadline: u32, changed: &mut Vec<usize>) {
         let Signal { choice: Some(old), readers, .. } = self.signals[index] else { return };
-        let changed = &mut Vec::new();
+        // A wide form that nothing reads is made as the plain one is.
+        if readers == 0
+            && !index.is_multiple_of(2)
+            && let Some(plain) = self.signals[index - 1].choice
+        {
+            (self.signals[index].choice, self.signals[index].depth) =
+                (Some(plain), self.signals[index - 1].depth);
+            return;
+        }
         if readers > 0 {
             self.reference(&old, -1, HORIZON, changed);
         }

@@ -7,6 +7,9 @@ pub(super) const MOST_LEAVES: usize = lockstep_reference::tfhe::TERMS;
 /// The truth table of each variable.
 const VARIABLES: [u32; MOST_LEAVES] = [0xAAAA_AAAA, 0xCCCC_CCCC, 0xF0F0_F0F0, 0xFF00_FF00, 0xFFFF_0000];
 
+/// Fills the places of a cut that have no leaf.
+const NONE: u32 = u32::MAX;
+
 /// Some nodes in rising order, and a function of them. If they are digits, it applies to each lane.
 #[derive(Clone, Copy)]
 pub(super) struct Cut {
@@ -18,7 +21,11 @@ pub(super) struct Cut {
 impl Cut {
     /// The cut that is the node itself.
     pub fn trivial(node: usize) -> Self {
-        Self { nodes: [node as u32; _], count: 1, truth: VARIABLES[0] }
+        Self {
+            nodes: std::array::from_fn(|i| if i == 0 { node as u32 } else { NONE }),
+            count: 1,
+            truth: VARIABLES[0],
+        }
     }
 
     pub fn leaves(&self) -> &[u32] {
@@ -35,22 +42,33 @@ impl Cut {
         })
     }
 
-    /// The cut of a gate, from one of each of its operands, unless it would have over `most` leaves.
-    pub fn merged(gate: Gate, cuts: [&Self; 2], most: usize) -> Option<Self> {
-        let (mut union, [mut a, mut b]) =
-            (Self { nodes: [0; _], count: 0, truth: 0 }, cuts.map(Self::leaves));
-        while let Some(&least) = a.first().into_iter().chain(b.first()).min() {
-            *union.nodes[..most].get_mut(usize::from(union.count))? = least;
-            union.count += 1;
-            [a, b] = [a, b].map(|rest| rest.strip_prefix(&[least]).unwrap_or(rest));
+    /// The leaves of both, with no function yet, unless there would be over `most`.
+    fn union(&self, other: &Self, most: usize) -> Option<Self> {
+        let (mut union, mut i, mut j) = (Self { nodes: [NONE; _], count: 0, truth: 0 }, 0, 0);
+        loop {
+            let [a, b] = [(self, i), (other, j)].map(|(cut, at)| cut.nodes.get(at).copied().unwrap_or(NONE));
+            if a.min(b) == NONE {
+                return Some(union);
+            }
+            *union.nodes[..most].get_mut(usize::from(union.count))? = a.min(b);
+            (i, j, union.count) = (i + usize::from(a <= b), j + usize::from(b <= a), union.count + 1);
         }
-        let truth = |side: usize, literal: Literal| {
-            cuts[side].truth_in(&union) ^ if literal.is_complement() { u32::MAX } else { 0 }
-        };
-        match gate {
-            Gate::And(a, b) => Some(Self { truth: truth(0, a) & truth(1, b), ..union }),
-            Gate::Xor(a, b) => Some(Self { truth: truth(0, a) ^ truth(1, b), ..union }),
-            _ => None,
+    }
+
+    /// Adds the cuts of a gate with up to `most` leaves, from those of its two operands.
+    pub fn merge(gate: Gate, [first, second]: [&[Self]; 2], most: usize, to: &mut Vec<Self>) {
+        let (Gate::And(a, b) | Gate::Xor(a, b)) = gate else { return };
+        for (x, y) in first.iter().flat_map(|x| second.iter().map(move |y| (x, y))) {
+            let Some(union) =
+                x.union(y, most).filter(|union| to.iter().all(|known| known.nodes != union.nodes))
+            else {
+                continue;
+            };
+            let truth = |cut: &Self, literal: Literal| {
+                cut.truth_in(&union) ^ if literal.is_complement() { u32::MAX } else { 0 }
+            };
+            let (x, y) = (truth(x, a), truth(y, b));
+            to.push(Self { truth: if matches!(gate, Gate::And(..)) { x & y } else { x ^ y }, ..union });
         }
     }
 }

@@ -37,8 +37,12 @@ impl Dag {
                 ),
             }
         }
-        dag.outputs = outputs.iter().map(|id| moved(id, &places)).collect();
-        Ok(dag)
+        Ok(dag.with_outputs(outputs.iter().map(|id| moved(id, &places)).collect()))
+    }
+
+    /// The finished graph.
+    pub fn with_outputs(self, outputs: Vec<Id>) -> Self {
+        Self { nodes: self.nodes, outputs, known: FxHashMap::default() }
     }
 
     /// The position of a node, which is added unless an equal one is there.

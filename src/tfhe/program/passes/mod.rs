@@ -21,13 +21,15 @@ pub(super) fn compile(tape: &[Node], inputs: &[Input], outputs: &[Id], plan: Pla
     let after = |pass: &str, outcome: Result<(), String>| {
         outcome.map_err(|cause| Error::Internal(format!("after the pass `{pass}`, {cause}")))
     };
-    let dag = Dag::pruned(tape, outputs)?;
-    after("prune", dag.verify())?;
-    let dag = balance::balanced(&dag, plan);
+    let pruned = Dag::pruned(tape, outputs)?;
+    after("prune", pruned.verify())?;
+    let dag = balance::balanced(&pruned, plan);
+    drop(pruned);
     after("balance", dag.verify())?;
     let logic = wiring::Logic::of(&dag)?;
     let cover = cover::Cover::new(&logic.network, &logic.roots(), plan)?;
     let netlist = lower::lower(&dag, &logic, &cover, inputs, plan)?;
     netlist.verify().map_err(|cause| Error::operand("compile", cause))?;
+    drop((dag, logic, cover));
     Ok(compose::composed(netlist))
 }

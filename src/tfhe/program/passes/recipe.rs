@@ -72,7 +72,7 @@ impl Function {
         }
     }
 
-    /// One recipe for each choice of the leaves' forms that has any.
+    /// One recipe for each useful choice of the leaves' forms.
     fn recipes(self) -> Vec<Recipe> {
         let packing = |count: usize| [(1, false), (4, false)][..count].to_vec();
         match self {
@@ -126,7 +126,14 @@ fn search(count: usize, of_digits: bool, f: impl Fn(usize) -> u8 + Copy) -> Vec<
             Recipe::new(&terms[..count], of_digits, f)
         })
     };
-    (if of_digits { (1 << count) - 1 } else { 0 }..1 << count).filter_map(with_forms).collect()
+    // More wide leaves than are needed seldom help, unless they all are.
+    let (all, mut found) = ((1 << count) - 1, Vec::<(usize, Recipe)>::new());
+    for wide in if of_digits { all } else { 0 }..=all {
+        if wide == all || found.iter().all(|(fewer, _)| fewer & !wide != 0) {
+            found.extend(with_forms(wide).map(|recipe| (wide, recipe)));
+        }
+    }
+    found.into_iter().map(|(_, recipe)| recipe).collect()
 }
 
 /// The recipes that have been found, by number.
