@@ -143,7 +143,7 @@ fn bad_input_names_its_cause_before_any_keys_are_made() {
         ("u514 add 1 2", "past 512"),
         ("u99999999999999999999999 add 1 2", "past 512"),
         ("u8", "an operation is missing"),
-        ("u8 pow 1 2", "unknown operation `pow`"),
+        ("u8 power 1 2", "unknown operation `power`"),
         ("u8 add 1", "takes 2 operands, not 1"),
         ("u8 neg 1 2", "takes 1 operand, not 2"),
         ("u8 sum", "at least 1 operand"),
