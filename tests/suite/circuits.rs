@@ -319,6 +319,18 @@ fn random_programs_agree_with_plain_integers() {
     });
 }
 
+/// The top digits of `x` and `!x` cancel, and leave a column from 6 to 9 that has only one digit's noise.
+#[test]
+fn terms_that_cancel_leave_a_right_sum() {
+    let (engine, byte) = (Engine::simulator(Plan::Shallow, 256), ty("u8"));
+    let apply = |operation, operands: &[&Radix]| Radix::apply(operation, byte, operands).remove(0);
+    let bytes = |f: fn(u8) -> u8| (0..=255).map(|n| f(n).into()).collect::<Vec<_>>();
+    let (y, high) = (engine.assume(byte, &bytes(|n| n)).unwrap(), Radix::clear(byte, &192.into()));
+    let x = apply(Operation::And, &[&engine.assume(byte, &bytes(u8::reverse_bits)).unwrap(), &high]);
+    let sum = apply(Operation::Sum, &[&x, &apply(Operation::Not, &[&x]), &y, &high]);
+    assert_eq!(engine.reveal(&sum).unwrap(), bytes(|n| n.wrapping_add(191)));
+}
+
 #[test]
 fn a_clear_operand_that_does_not_fit_spoils_only_what_uses_it() {
     let (engine, byte) = (Engine::simulator(Plan::Lean, 1), ty("u8"));

@@ -118,15 +118,23 @@ impl<'a> Circuit<'a> {
     pub fn lookup2(&mut self, a: Block, b: Block, f: impl Fn(i32, i32) -> i32) -> Block {
         let pairs = a.values.len() * b.values.len();
         let scaled = |block: &Block, factor: i32| block.values.map(|value| value * factor);
-        let packing = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4)].into_iter().find(|&(i, j)| {
-            i as u32 * a.weight() + j as u32 * b.weight() <= MAX_WEIGHT
-                && (i * (a.max() - a.min()) + j * (b.max() - b.min())) as u32 + 1 >= pairs
-                && scaled(&a, i).plus(scaled(&b, j)).len() == pairs
-        });
-        let Some((i, j)) = packing else { return self.refuse("two blocks do not fit in one") };
+        let packing = |(a, b): (Block, Block)| {
+            let fits = |&(i, j): &(i32, i32)| {
+                i as u32 * a.weight() + j as u32 * b.weight() <= MAX_WEIGHT
+                    && (i * (a.max() - a.min()) + j * (b.max() - b.min())) as u32 + 1 >= pairs
+                    && scaled(&a, i).plus(scaled(&b, j)).len() == pairs
+            };
+            [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4)].into_iter().find(fits)
+        };
+        // Blocks whose values are few but large fit only when they are counted from their least.
+        let with_origin = |(x, y): (i32, i32)| Some(((x, y), packing((a - x, b - y))?));
+        let Some(((x0, y0), (i, j))) = [(0, 0), (a.min(), b.min())].into_iter().find_map(with_origin) else {
+            return self.refuse("two blocks do not fit in one");
+        };
+        let (a, b) = (a - x0, b - y0);
         let mut outputs = [0; 64];
         for x in a.values.iter() {
-            b.values.iter().for_each(|y| outputs[(i * x + j * y) as usize % 64] = f(x, y));
+            b.values.iter().for_each(|y| outputs[(i * x + j * y) as usize % 64] = f(x + x0, y + y0));
         }
         self.lookup(a * i + b * j, |packed| outputs[packed as usize % 64])
     }
