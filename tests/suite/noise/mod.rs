@@ -110,8 +110,10 @@ fn measure(params: Params, bootstrap_range: [f64; 2]) {
     let errors: Vec<_> = after.zip(before).map(|(after, before)| after - before).collect();
     check(&format!("{params}, modulus switch"), &errors, formulas.modulus_switch, [0.97, 1.03]);
 
-    let table = std::array::from_fn(|i| (i as u32) << 27);
-    let lookups: Vec<_> = (0..bootstraps).map(|row| Lookup { table, offset: 0, row }).collect();
+    // With one key and one table, the error has a small mean, which changes its sign with the table. Half of the tables are
+    // negated to cancel that. A rounding that leans one way would not cancel.
+    let table = |row: u32| std::array::from_fn(|i| ((i as i32 * [1, -1][row as usize % 2]) << 27) as u32);
+    let lookups: Vec<_> = (0..bootstraps).map(|row| Lookup { table: table(row), offset: 0, row }).collect();
     let mut words = vec![0; lookups.len() * LARGE];
     Bootstrap { lookups }.run(cpu, Some(&key), [&switched], &mut inputs).unwrap();
     cpu.read(&inputs, 0, &mut words).unwrap();
