@@ -117,26 +117,25 @@ impl<'a> Circuit<'a> {
     /// every pair of values its own sum.
     pub fn lookup2(&mut self, a: Block, b: Block, f: impl Fn(i32, i32) -> i32) -> Block {
         let pairs = a.values.len() * b.values.len();
-        let scaled = |block: &Block, factor: i32| block.values.map(|value| value * factor);
-        let packing = |(a, b): (Block, Block)| {
+        let packing = |(a0, b0): (i32, i32)| {
             let fits = |&(i, j): &(i32, i32)| {
                 i as u32 * a.weight() + j as u32 * b.weight() <= MAX_WEIGHT
                     && (i * (a.max() - a.min()) + j * (b.max() - b.min())) as u32 + 1 >= pairs
-                    && scaled(&a, i).plus(scaled(&b, j)).len() == pairs
+                    && a.values.map(|x| i * (x - a0)).plus(b.values.map(|y| j * (y - b0))).len() == pairs
             };
-            [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4)].into_iter().find(fits)
+            let (i, j) = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4)].into_iter().find(fits)?;
+            Some((i, j, a0, b0))
         };
-        // Blocks whose values are few but large fit only when they are counted from their least.
-        let with_origin = |(x, y): (i32, i32)| Some(((x, y), packing((a - x, b - y))?));
-        let Some(((x0, y0), (i, j))) = [(0, 0), (a.min(), b.min())].into_iter().find_map(with_origin) else {
+        // Large values would leave a block's range when scaled, so those are counted from their least. Doing that for all
+        // would change the bytes of every result.
+        let Some((i, j, a0, b0)) = [(0, 0), (a.min(), b.min())].into_iter().find_map(packing) else {
             return self.refuse("two blocks do not fit in one");
         };
-        let (a, b) = (a - x0, b - y0);
         let mut outputs = [0; 64];
         for x in a.values.iter() {
-            b.values.iter().for_each(|y| outputs[(i * x + j * y) as usize % 64] = f(x + x0, y + y0));
+            b.values.iter().for_each(|y| outputs[(i * (x - a0) + j * (y - b0)) as usize % 64] = f(x, y));
         }
-        self.lookup(a * i + b * j, |packed| outputs[packed as usize % 64])
+        self.lookup((a - a0) * i + (b - b0) * j, |packed| outputs[packed as usize % 64])
     }
 
     /// The same value, with no more noise than one bootstrap leaves.
