@@ -84,11 +84,10 @@ pub mod unstable {
 
 /// The manual's examples are tests.
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/integers.md")]
-#[doc = include_str!("../docs/programs.md")]
-#[doc = include_str!("../docs/state.md")]
+#[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/rlwe.md")]
-#[doc = include_str!("../docs/arrays.md")]
-#[doc = include_str!("../docs/bootstrapping.md")]
+#[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/files.md")]
 struct Manual;

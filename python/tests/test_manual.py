@@ -17,7 +17,7 @@ def test_a_modules_example(module):
     assert attempted > 3 and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/python.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/python.md", "docs/services.md"])
 def test_a_pages_examples(root, page, tmp_path, monkeypatch):
     """A page's blocks run in turn, as one script. Their own assertions check the results."""
     monkeypatch.chdir(tmp_path)

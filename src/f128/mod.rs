@@ -1,6 +1,6 @@
 //! Double-double numbers, and a negacyclic FFT in them, for polynomial products modulo 2^32, 2^64 and 2^128.
 //!
-//! Every device gives the same bits. `docs/f128.md` has the method and the measured errors.
+//! Every device gives the same bits. `docs/kernels.md` has the method and the measured errors.
 //!
 //! ```
 //! use lockstep_fhe::Device;

@@ -1,5 +1,5 @@
 //! The double-double kernels. A row is one polynomial or one spectrum, and a call takes all the rows of its buffers.
-//! `docs/f128.md` defines their results, to the bit.
+//! `docs/kernels.md` defines their results, to the bit.
 
 use crate::f128::F128;
 use crate::fault::require;

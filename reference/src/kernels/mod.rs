@@ -1,4 +1,4 @@
-//! The description of every kernel. `docs/extending.md` says how to add one.
+//! The description of every kernel. `CONTRIBUTING.md` says how to add one.
 
 mod fourier;
 mod packing;

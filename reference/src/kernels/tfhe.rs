@@ -1,4 +1,4 @@
-//! The kernels that read TFHE keys. `docs/arithmetic.md` and `docs/f128.md` define their results, to the bit.
+//! The kernels that read TFHE keys. `docs/arithmetic.md` and `docs/kernels.md` define their results, to the bit.
 
 use super::{pick, require_distinct};
 use crate::samples::{Case, Family};

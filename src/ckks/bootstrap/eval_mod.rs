@@ -17,7 +17,7 @@ use crate::rlwe::cipher::Cipher;
 use crate::rlwe::encapsulation::WEIGHT;
 use crate::rlwe::sealed::Encoder;
 
-/// The largest |u − 1/4|, if u is near an integer under half the sparse secret's weight. `docs/bootstrapping.md` derives the
+/// The largest |u − 1/4|, if u is near an integer under half the sparse secret's weight. `docs/security.md` derives the
 /// chance that it is not.
 pub(super) const REACH: f64 = (WEIGHT / 2 - 1) as f64 + 0.25 + 1.0 / 128.0;
 /// The integers u at which the polynomial is exact. Only its values at integers matter, and a search chose these for the

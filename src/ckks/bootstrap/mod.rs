@@ -1,4 +1,4 @@
-//! Bootstrapping, which gives a value its levels back. `docs/bootstrapping.md` has the method and its limits.
+//! Bootstrapping, which gives a value its levels back. `docs/architecture.md` has the method.
 
 mod circuit;
 pub(super) mod dft;

@@ -1,4 +1,4 @@
-//! Many values as one item, in GLWE ciphertexts with a block in each coefficient. `docs/state.md` has the sizes and the costs.
+//! Many values as one item, in GLWE ciphertexts with a block in each coefficient. `docs/services.md` has the sizes and the costs.
 
 mod client;
 mod server;

@@ -1,4 +1,4 @@
-//! Computations that are compiled once, and then priced, simulated, stored and run. `docs/programs.md` has the passes.
+//! Computations that are compiled once, and then priced, simulated, stored and run. `docs/architecture.md` has the passes.
 
 mod arrays;
 mod file;

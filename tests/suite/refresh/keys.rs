@@ -10,7 +10,7 @@ use lockstep_fhe::{Result, Stored};
 use super::{as_large_as_asked, assert_refused, builder, small};
 use crate::oracle::format::Parts;
 
-/// The most bits in QP for a uniform ternary secret, from the table in `docs/rlwe.md`.
+/// The most bits in QP for a uniform ternary secret, from the table in `docs/security.md`.
 fn most_bits(size: usize) -> u32 {
     [(1 << 16, 1747), (1 << 17, 3523)].into_iter().find(|row| row.0 == size).unwrap().1
 }
