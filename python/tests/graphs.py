@@ -17,7 +17,7 @@ def node(kind, *inputs, out=None, **attributes):
     return kind, inputs or (...,), out, attributes
 
 
-def model(shape, *nodes, opset=20, batch="batch", dtype=np.float32):
+def model(shape, *nodes, opset=20, batch="batch", dtype=np.float32, producer=""):
     """Its input is `x`, and its outputs are the last node's."""
     made, constants, outputs = [], [], ["x"]
 
@@ -36,7 +36,7 @@ def model(shape, *nodes, opset=20, batch="batch", dtype=np.float32):
         made.append(helper.make_node(kind, names, outputs, name=f"{kind.lower()}{len(made)}", **attributes))
     x = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [batch, *shape])
     graph = helper.make_graph(made, "test", [x], [onnx.ValueInfoProto(name=name) for name in outputs], constants)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9, producer_name=producer)
 
 
 def runtime(proto, samples):

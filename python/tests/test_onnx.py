@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 import pytest
 from graphs import check, model, node, normal, runtime
-from onnx import numpy_helper
+from onnx import defs, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from lockstep_fhe import Error, FormatError, InvalidError, ckks
 
@@ -105,6 +106,96 @@ def test_other_operators(case):
     check(model(*case), normal(200, *case[0]), encrypt="LOCKSTEP_SLOW" in os.environ)
 
 
+ADDED = node("Cast", to=1), node("Add", ..., "x")
+CLASS = node("ArgMax", axis=1, keepdims=0, out="class")
+TURNED = node("Transpose", perm=[1, 0])
+FINE_POINTS = [
+    (ROW, node("Cast", [200], to=onnx.TensorProto.INT8), *ADDED),
+    (ROW, node("CastLike", [0.5], [True]), *ADDED),
+    (ROW, node("ReduceMean", [1, 2]), *ADDED),
+    (ROW, node("ReduceMean", [1] * 49), *ADDED),
+    (ROW, node("Pow", [2], [-1]), *ADDED),
+    (ROW, node("MatMul", [[3]], [[1]]), node("Div", ..., [2]), *ADDED),
+    (ROW, node("Mod", [7, -7, 6] * 2, [-3, -3, -3, 3, 3, 3]), *ADDED),
+    (ROW, node("Min", [5], [2**63 - 1]), node("Min", [2**63 - 1], ...), *ADDED),
+    (ROW, node("Mul", 10.0, 0.7), node("Floor"), *ADDED),
+    (ROW, node("Where", [True], [1.0], [np.inf]), *ADDED),
+    (ROW, node("Gemm", ..., normal(6, 2), [np.nan, 1.0], beta=0.0)),
+    (ROW, node("Pad", ..., [0, 1, 0, 0], -3e38), node("Slice", ..., [1], [9], [1])),
+    (ROW, node("Pad", ..., [0, -3, 0, 2], mode="wrap")),
+    (ROW, node("Dropout", ..., 0.5, False)),
+    (ROW, CLASS, node("Sub", ..., 3), node("Gather", np.arange(10, 16), ...)),
+    (ROW, CLASS, node("Cast", to=onnx.TensorProto.UINT8)),
+    (ROW, TURNED, node("MatMul", normal(2, 6), ...), TURNED),
+    ((1,), node("Pow", ..., [2.0, 2.0, 2.0])),
+    ((3, 1, 1), node("Squeeze"), node("Gemm", ..., normal(3, 2))),
+    ((2, 3), node("AveragePool", kernel_shape=[4], strides=[2], ceil_mode=1)),
+]
+
+
+@pytest.mark.parametrize("case", FINE_POINTS, ids=name_of)
+def test_fine_points_of_the_specification(case):
+    check(model(*case), normal(20, *case[0]), encrypt=False)
+
+
+@pytest.mark.parametrize("older", [node("Softmax"), node("Split", axis=1, split=[1, 3], out="a b")], ids=["Softmax", "Split"])
+def test_scikit_learns_older_opsets_keep_their_meanings(older):
+    check(model(SEQUENCE, older, opset=11, producer="skl2onnx"), normal(20, *SEQUENCE), encrypt=False)
+
+
+def test_gemm_takes_stacks_since_opset_29():
+    proto, samples = model(SEQUENCE, node("Gemm", ..., normal(4, 2), transA=1), opset=29), normal(20, *SEQUENCE)
+    [wanted] = ReferenceEvaluator(proto).run(None, {"x": samples})
+    np.testing.assert_allclose(ckks.compile(proto, samples).evaluate(samples), wanted, atol=1e-5)
+
+
+def test_every_attribute_of_a_supported_operator_is_known():
+    """Each node has all the attributes that any opset from 13 on gives it. Those of a constant's other kinds are left out."""
+    schemas = [schema for schema in defs.get_all_schemas_with_history() if schema.domain in ("", "ai.onnx.ml")]
+    schemas = [own for own in schemas if own.domain or own.since_version > 13 or is_in_opset_13(own)]
+
+    def refusal(schemas):
+        proto = model(ROW, node("Neg"))
+        for schema in schemas:
+            made = helper.make_node(schema.name, [], [], domain=schema.domain)
+            for name in schema.attributes.keys() - {"sparse_value", "value_string", "value_strings"}:
+                made.attribute.add(name=name, type=schema.attributes[name].type.value)
+            proto.graph.node.append(made)
+        with pytest.raises(InvalidError) as raised:
+            ckks.compile(proto, normal(2, 6))
+        return str(raised.value)
+
+    unknown = refusal({schema.name: schema for schema in schemas}.values())
+    cause = refusal(schema for schema in schemas if f"({schema.name})" not in unknown)
+    assert "it lacks input 0" in cause and "attribute" not in cause
+
+
+def is_in_opset_13(schema):
+    return schema.since_version == defs.get_schema(schema.name, 13).since_version
+
+
+@pytest.mark.parametrize(
+    ("batch", "nodes"),
+    [
+        (None, [TURNED, node("Softmax", axis=1), TURNED]),
+        (None, [node("ReduceMax", ..., [0]), node("Add", ..., "x")]),
+        (None, [node("Gather", ..., [0]), node("Add", ..., "x")]),
+        (None, [TURNED, node("MatMul", "x", ...)]),
+        (4, [node("Add", ..., normal(4, 6)), node("Reshape", ..., [4, -1])]),
+    ],
+)
+def test_a_model_that_mixes_its_samples_is_refused(batch, nodes):
+    with pytest.raises(InvalidError, match="depends on the rest of the batch; .* with a batch of 1"):
+        ckks.compile(model(ROW, *nodes, batch=batch), normal(8, 6))
+
+
+def test_an_input_of_integers_must_be_cast_before_any_arithmetic():
+    samples = np.arange(48, dtype=np.uint8).reshape(8, 6)
+    with pytest.raises(InvalidError, match="cast the model's input to floats first"):
+        ckks.compile(model(ROW, node("Sub", ..., np.uint8([9])), dtype=np.uint8), samples)
+    check(model(ROW, node("Cast", to=1), node("Neg"), dtype=np.uint8), samples, encrypt=False)
+
+
 def test_a_function_that_is_spelt_in_several_nodes_is_one_polynomial():
     gelu = node("Div", ..., 2**0.5), node("Erf"), node("Add", ..., 1.0), node("Mul", ..., "x"), node("Mul", ..., 0.5)
     plan = str(check(model(ROW, *gelu, opset=13), normal(200, 6), encrypt=True))
@@ -143,6 +234,12 @@ def test_weights_may_be_beside_the_model_but_not_outside_its_folder(tmp_path):
     with pytest.raises(InvalidError, match="open the model by its path"):
         ckks.compile(proto, samples)
 
+    [length] = [entry for entry in proto.graph.initializer[0].external_data if entry.key == "length"]
+    length.value = "36"
+    (folder / "m.onnx").write_bytes(proto.SerializeToString())
+    with pytest.raises(InvalidError, match="its shape takes 72 bytes"):
+        ckks.compile(folder / "m.onnx", samples)
+
 
 @pytest.mark.parametrize(
     ("proto", "cause"),
@@ -156,8 +253,18 @@ def test_weights_may_be_beside_the_model_but_not_outside_its_folder(tmp_path):
         (model(ROW, node("MatMul", ..., normal(5, 2))), r"\[1, 6\] and \[5, 2\]"),
         (model(ROW, node("Expand", ..., [2**20, 2**20, 1, 1])), "too large"),
         (model((2, 3), node("Relu")), r"the shape \[50, 6\], but the model takes \[samples, 2, 3\]"),
+        (model(ROW, node("LeakyRelu", alpha=2)), "`alpha` must have the type Float"),
+        (model(ROW, node("Add", ..., normal(6), axis=1)), "`axis` is not supported"),
+        (model(ROW, node("Dropout", ..., 0.5, True)), "training mode"),
+        (model(ROW, node("BatchNormalization", ..., *normal(4, 6), out="a b c d e"), opset=13), "training mode"),
+        (model(ROW, node("Dropout", out="a b")), "`b` is a further output of `dropout0`"),
+        (model(ROW, node("Cast", [1.5], to=onnx.TensorProto.FLOAT8E4M3FN), *ADDED), "type number 17"),
+        (model(ROW, node("Split", ..., [2, 2], axis=1, out="a b")), "must add up to 6"),
+        (model(ROW, CLASS, node("Gather", 2**60 + np.arange(6), ...)), r"below 2\^53"),
+        (model(ROW, CLASS, node("Gather", np.arange(6) * 100, ...), node("Cast", to=onnx.TensorProto.INT8)), "fewer bits"),
+        (model(ROW, node("Concat", np.array(["a"], object), np.array(["b"], object), axis=0)), "different strings"),
     ],
-    ids=range(9),
+    ids=range(19),
 )
 def test_a_refusal_names_its_cause(proto, cause):
     with pytest.raises(InvalidError, match=cause):

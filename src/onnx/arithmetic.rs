@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::node::{Call, Operator, Value, real};
+use super::types::Type;
 use crate::Result;
 use crate::ckks::graph::{Graph, Id, Op, Unary, invalid};
 
@@ -20,16 +21,19 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
             )
         },
         "Div" => |call| {
-            if call.value(0)?.is_integer {
+            if call.value(0)?.ty.is_whole() {
                 on_constants(call, |a, b| (a / b).trunc())
             } else {
                 fold(call, Graph::div)
             }
         },
-        "Mod" => |call| {
-            on_constants(call, if call.int("fmod", 0) == 1 { |a, b| a % b } else { |a, b| (a % b + b) % b })
+        "Mod" => {
+            |call| on_constants(call, if call.int("fmod", 0) == 1 { |a, b| a % b } else { floored_remainder })
+        }
+        "Equal" => |call| {
+            let equal = on_constants(call, |a, b| f64::from(a == b))?;
+            Ok(vec![Value::new(equal[0].id, Type::Bool)])
         },
-        "Equal" => |call| on_constants(call, |a, b| f64::from(a == b)),
         "Less" => |call| greater(call, 1, 0),
         "Greater" => |call| greater(call, 0, 1),
         "Not" => |call| on_constants(call, |a, _| f64::from(a == 0.0)),
@@ -37,11 +41,14 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
         "Ceil" => |call| on_constants(call, |a, _| a.ceil()),
         "Where" => choose,
         "Neg" => |call| call.graph.affine(call.input(0)?, -1.0, 0.0).and_then(|id| call.like_first(id)),
-        "Pow" => {
-            |call| call.graph.power(call.input(0)?, call.scalar(1, 1.0)?).and_then(|id| call.like_first(id))
+        "Pow" => |call| {
+            let power = call.graph.power(call.input(0)?, call.scalar(1, 1.0)?)?;
+            call.graph.broadcast(power, &call.shape(1)?).and_then(|id| call.like_first(id))
+        },
+        "MatMul" => {
+            |call| call.graph.matmul(call.input(0)?, call.input(1)?).and_then(|id| call.like_first(id))
         }
-        "MatMul" => |call| real(call.graph.matmul(call.input(0)?, call.input(1)?)),
-        "Gemm" => gemm,
+        "Gemm" => |call| gemm(call).and_then(|id| call.like_first(id)),
         "Softmax" => |call| real(softmax(call)),
         "LogSoftmax" => |call| real(softmax(call).and_then(|shares| call.graph.unary(shares, Unary::Log))),
         "ArgMax" => |call| position_of_extreme(call, 1.0),
@@ -60,44 +67,61 @@ fn fold(call: &mut Call<'_>, combine: fn(&mut Graph, Id, Id) -> Result<Id>) -> R
 fn on_constants(call: &mut Call<'_>, combine: fn(f64, f64) -> f64) -> Result<Vec<Value>> {
     let sides = [0, call.inputs.len().saturating_sub(1)];
     sides.iter().try_for_each(|&side| call.constant(side).map(drop))?;
-    let shape = crate::shape::broadcast(&call.shape(sides[0])?, &call.shape(sides[1])?)?;
-    let (a, b) = (
-        call.graph.broadcast(call.input(sides[0])?, &shape)?,
-        call.graph.broadcast(call.input(sides[1])?, &shape)?,
-    );
-    let [a, b] = [a, b].map(|side| call.graph.constant_of(side).unwrap_or_default());
-    let values: Vec<_> = a.iter().zip(b).map(|(&a, &b)| combine(a, b)).collect();
-    call.graph.constant(&shape, &values).and_then(|id| call.like_first(id))
+    let (a, b) = (call.input(sides[0])?, call.input(sides[1])?);
+    let result = call.graph.zip_constants(a, b, combine)?;
+    call.like_first(result.unwrap_or(a))
+}
+
+/// The remainder that has the divisor's sign.
+fn floored_remainder(a: f64, b: f64) -> f64 {
+    let remainder = a % b;
+    if remainder != 0.0 && (remainder < 0.0) != (b < 0.0) { remainder + b } else { remainder }
 }
 
 /// Unless both inputs are constants, only the client can compare them.
 fn greater(call: &mut Call<'_>, larger: usize, smaller: usize) -> Result<Vec<Value>> {
     let difference = call.graph.sub(call.input(larger)?, call.input(smaller)?)?;
-    Ok(vec![Value::integer(call.graph.unary(difference, Unary::IsPositive)?)])
+    Ok(vec![Value::new(call.graph.unary(difference, Unary::IsPositive)?, Type::Bool)])
 }
 
 fn choose(call: &mut Call<'_>) -> Result<Vec<Value>> {
     call.constant(0)?;
     let otherwise = call.graph.affine(call.input(0)?, -1.0, 1.0)?;
-    let (first, second) =
-        (call.graph.mul(call.input(0)?, call.input(1)?)?, call.graph.mul(otherwise, call.input(2)?)?);
+    let first = call.graph.masked(call.input(1)?, call.input(0)?)?;
+    let second = call.graph.masked(call.input(2)?, otherwise)?;
     Ok(vec![Value { id: call.graph.add(first, second)?, ..call.value(1)?.clone() }])
 }
 
-fn gemm(call: &mut Call<'_>) -> Result<Vec<Value>> {
+fn gemm(call: &mut Call<'_>) -> Result<Id> {
+    // Since opset 29 the first input may be a vector, or a stack of matrices.
     let mut side = |position: usize, flag: &str| {
-        call.graph.permute(call.input(position)?, if call.int(flag, 0) == 0 { &[0, 1] } else { &[1, 0] })
+        let mut order = Vec::from_iter(0..call.shape(position)?.len());
+        if let [.., rows, columns] = &mut order[..]
+            && call.int(flag, 0) != 0
+        {
+            std::mem::swap(rows, columns);
+        }
+        call.graph.permute(call.input(position)?, &order)
     };
     let (a, b) = (side(0, "transA")?, side(1, "transB")?);
     let product = call.graph.matmul(a, b)?;
     let product = call.graph.affine(product, call.float("alpha", 1.0), 0.0)?;
-    let Some(bias) = call.optional(2) else { return real(Ok(product)) };
-    let bias = call.graph.affine(bias, call.float("beta", 1.0), 0.0)?;
-    real(call.graph.add(product, bias))
+    let beta = call.float("beta", 1.0);
+    let Some(bias) = call.optional(2).filter(|_| beta != 0.0) else { return Ok(product) };
+    let bias = call.graph.affine(bias, beta, 0.0)?;
+    call.graph.add(product, bias)
 }
 
 fn softmax(call: &mut Call<'_>) -> Result<Id> {
-    call.graph.add_node(Op::Softmax(call.axis(call.int("axis", -1))?), &[call.input(0)?], &[])
+    let (x, shape) = (call.input(0)?, call.shape(0)?);
+    if call.opset >= 13 {
+        return call.graph.add_node(Op::Softmax(call.axis(call.int("axis", -1))?), &[x], &[]);
+    }
+    // Earlier opsets take the axis and all those after it as one.
+    let axis = call.axis(call.int("axis", 1))?;
+    let rows = call.graph.reshape(x, &[&shape[..axis], &[shape[axis..].iter().product()]].concat())?;
+    let shares = call.graph.add_node(Op::Softmax(axis), &[rows], &[])?;
+    call.graph.reshape(shares, &shape)
 }
 
 fn position_of_extreme(call: &mut Call<'_>, sign: f64) -> Result<Vec<Value>> {

@@ -4,7 +4,33 @@ use crate::Result;
 use crate::ckks::graph::{Graph, Id, Unary, invalid};
 
 impl Graph {
+    /// A function of each two elements of two constants, which broadcast. It is `None` unless both are constants.
+    pub(super) fn zip_constants(
+        &mut self,
+        a: Id,
+        b: Id,
+        combine: impl Fn(f64, f64) -> f64,
+    ) -> Result<Option<Id>> {
+        if self.constant_of(a).and(self.constant_of(b)).is_none() {
+            return Ok(None);
+        }
+        let shape = crate::shape::broadcast(&self[a].shape, &self[b].shape)?;
+        let sides = [self.broadcast(a, &shape)?, self.broadcast(b, &shape)?];
+        let [a, b] = sides.map(|side| self.constant_of(side).unwrap_or_default());
+        let values: Vec<_> = a.iter().zip(b).map(|(&a, &b)| combine(a, b)).collect();
+        self.constant(&shape, &values).map(Some)
+    }
+
+    /// The elements of `x` where a constant mask is 1, and zeros where it is 0, even in the place of an infinity.
+    pub(super) fn masked(&mut self, x: Id, mask: Id) -> Result<Id> {
+        let constant = self.zip_constants(x, mask, |x, mask| if mask == 0.0 { 0.0 } else { x })?;
+        constant.map_or_else(|| self.mul(mask, x), Ok)
+    }
+
     pub(super) fn div(&mut self, a: Id, b: Id) -> Result<Id> {
+        if let Some(quotient) = self.zip_constants(a, b, |a, b| a / b)? {
+            return Ok(quotient);
+        }
         let inverse = self.unary(b, Unary::Power(-1.0))?;
         self.mul(a, inverse)
     }
@@ -19,6 +45,9 @@ impl Graph {
 
     /// The larger of each two elements if `sign` is 1, and the smaller if it is −1.
     pub(super) fn extreme(&mut self, a: Id, b: Id, sign: f64) -> Result<Id> {
+        if let Some(chosen) = self.zip_constants(a, b, if sign > 0.0 { f64::max } else { f64::min })? {
+            return Ok(chosen);
+        }
         let (a, b) = if self.constant_of(b).is_some() { (b, a) } else { (a, b) };
         let difference =
             if self.constant_of(a) == Some(&[0.0]) && self[a].shape.is_empty() { b } else { self.sub(b, a)? };

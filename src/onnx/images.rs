@@ -1,6 +1,6 @@
 //! ONNX's operators on images and sequences: convolutions, pools and norms.
 
-use super::node::{Call, Operator, real};
+use super::node::{Call, IN_TRAINING, Operator, real};
 use super::shapes::lengths;
 use crate::Result;
 use crate::ckks::graph::{Id, MAX_ELEMENTS, Unary, Window, checked_size, invalid};
@@ -86,13 +86,13 @@ fn sweeps(call: &Call<'_>, kernel: &[usize]) -> Result<Vec<Sweep>> {
             [missing / 2, missing.div_ceil(2)],
             [missing.div_ceil(2), missing / 2],
         ][padding];
-        let Some(room) = (length + pads[0] + pads[1]).checked_sub(reach) else {
+        let overhang = if rounds_up { stride - 1 } else { 0 };
+        let Some(room) = (length + pads[0] + pads[1] + overhang).checked_sub(reach) else {
             return invalid("its kernel is larger than its input");
         };
-        // A last stop that is gained by rounding up must start inside the input.
-        let has_extra =
-            rounds_up && !room.is_multiple_of(stride) && room.div_ceil(stride) * stride < length + pads[0];
-        let count = room / stride + 1 + usize::from(has_extra);
+        // When the count is rounded up, no window may start after the input's end.
+        let most = if rounds_up { (length + pads[0]).div_ceil(stride) } else { usize::MAX };
+        let count = most.min(room / stride + 1);
         checked_size(&[count, kernel[axis]]).map(|_| Sweep {
             length,
             kernel: kernel[axis],
@@ -202,8 +202,9 @@ fn max_pool(call: &mut Call<'_>) -> Result<Id> {
 }
 
 fn batch_norm(call: &mut Call<'_>) -> Result<Id> {
-    if call.int("training_mode", 0) != 0 {
-        return invalid("it is in training mode; call `eval()` on the model before it is exported");
+    // Before opset 14, only its further outputs show that it is in training mode.
+    if call.int("training_mode", 0) != 0 || call.node.output.iter().skip(1).any(|name| !name.is_empty()) {
+        return invalid(IN_TRAINING);
     }
     let (scale, bias, mean, variance) =
         (by_channel(call, 1)?, by_channel(call, 2)?, by_channel(call, 3)?, by_channel(call, 4)?);

@@ -11,6 +11,8 @@
 //! ```
 
 mod arithmetic;
+mod attributes;
+mod batch;
 mod composite;
 mod images;
 mod node;
@@ -18,15 +20,17 @@ mod proto;
 mod shapes;
 mod tensors;
 mod traditional;
+mod types;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use node::{Call, Operator, Value};
+use node::{Batch, Call, Operator, Value};
 use prost::Message;
 use proto::{GraphProto, ModelProto, NodeProto, ValueInfoProto};
+use types::Type;
 
 use crate::ckks::graph::{Graph, Op, invalid, printable};
 use crate::ckks::{self, Compiler, Output, Program, Tensor};
@@ -48,7 +52,12 @@ pub struct Model {
     /// Where the files of its weights may be.
     folder: Option<PathBuf>,
     is_from_scikit: bool,
+    /// The version of ONNX's own operators.
+    opset: i64,
 }
+
+/// The values that a model's names stand for.
+type Named<'a> = BTreeMap<&'a str, Value>;
 
 fn operator(node: &NodeProto) -> Option<Operator> {
     let name = node.op_type.as_str();
@@ -131,12 +140,16 @@ impl Model {
                 opset.unwrap_or(0)
             ));
         }
-        Ok(Self { graph, folder: None, is_from_scikit })
+        refuse_nodes(graph.node.iter().filter_map(|node| Some((node, attributes::fault(node)?))).collect())?;
+        if !graph.sparse_initializer.is_empty() {
+            return invalid("the model has sparse weights; export it with dense ones");
+        }
+        Ok(Self { graph, folder: None, is_from_scikit, opset: opset.unwrap_or(FIRST_OPSET) })
     }
 
     /// Compiles it. The first axis of the samples is the batch, whatever batch size the model was exported with.
     pub fn compile(&self, compiler: &Compiler, samples: &Tensor) -> Result<Program> {
-        compiler.compile_model(&self.import(samples.shape())?, samples)
+        compiler.compile_model(&self.import(samples)?, samples)
     }
 
     /// Its one input, and the length of each axis where that is fixed.
@@ -156,9 +169,9 @@ impl Model {
         Ok((input, shape.map(|shape| shape.dim.iter().map(length).collect())))
     }
 
-    fn import(&self, samples: &[usize]) -> Result<ckks::program::Model> {
-        let (input, lengths) = self.input()?;
-        let lengths = lengths.unwrap_or_else(|| vec![None; samples.len()]);
+    /// The batch size that it was exported with, if that is fixed. The samples' other axes must fit its input.
+    fn fixed_batch(&self, samples: &[usize]) -> Result<Option<usize>> {
+        let lengths = self.input()?.1.unwrap_or_else(|| vec![None; samples.len()]);
         let fits = |(own, &given): (&Option<usize>, &usize)| own.is_none_or(|own| own == given);
         if samples.is_empty()
             || lengths.len() != samples.len()
@@ -172,34 +185,82 @@ impl Model {
                 own.join(", ")
             ));
         }
+        Ok(lengths[0])
+    }
+
+    /// The model of one sample.
+    fn import(&self, samples: &Tensor) -> Result<ckks::program::Model> {
+        let fixed = self.fixed_batch(samples.shape())?;
+        let sample = &samples.shape()[1..];
+        if fixed == Some(1) {
+            return self.import_sample(sample, Batch::Whole(1));
+        }
+        let model = self.import_sample(sample, fixed.map_or(Batch::OneOfAny, Batch::OneOf))?;
+        match self.import_graph(sample, Batch::Whole(fixed.unwrap_or(2))) {
+            Ok((graph, values)) => {
+                let outputs =
+                    self.graph.output.iter().map(|output| Ok(self.named(&values, &output.name)?.id));
+                batch::check_apart(&model, &graph, &outputs.collect::<Result<Vec<_>>>()?, samples)?;
+            }
+            // The whole batch is past the limits, or the model's constants allow only a batch of one.
+            Err(Error::Invalid(_)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(model)
+    }
+
+    /// All its nodes, for samples of this shape.
+    fn import_graph(&self, sample: &[usize], batch: Batch) -> Result<(Graph, Named<'_>)> {
+        let (input, _) = self.input()?;
+        let number = input.r#type.as_ref().and_then(|ty| Some(ty.tensor_type.as_ref()?.elem_type));
+        let ty = match number.map(|number| Type::of(number.into())) {
+            Some(Ok(Type::String)) => return invalid("the model takes strings; export it to take numbers"),
+            Some(Ok(Type::Bool | Type::Integer { .. })) => Type::NearlyWhole,
+            Some(Ok(ty)) => ty,
+            _ => Type::Real,
+        };
+        let size = if let Batch::Whole(size) = batch { size } else { 1 };
         let mut graph = Graph::default();
         graph.name_next(&input.name);
-        let mut values = BTreeMap::from([(
-            input.name.as_str(),
-            Value::real(graph.add_node(Op::Input, &[], &[&[1], &samples[1..]].concat())?),
-        )]);
+        let id = graph.add_node(Op::Input, &[], &[&[size], sample].concat())?;
+        let mut values = Named::from([(input.name.as_str(), Value::new(id, ty))]);
         for tensor in &self.graph.initializer {
             values.insert(&tensor.name, tensors::constant(&mut graph, tensor, self.folder.as_deref())?);
         }
-        self.import_nodes(&mut graph, &mut values, lengths[0].unwrap_or(1))?;
+        self.import_nodes(&mut graph, &mut values, batch)?;
+        Ok((graph, values))
+    }
 
+    /// The value of a name, or the reason why it has none.
+    fn named<'a>(&self, values: &'a Named<'_>, name: &str) -> Result<&'a Value> {
+        values.get(name).ok_or_else(|| {
+            let gives_it_later = |node: &&NodeProto| node.output.iter().skip(1).any(|output| output == name);
+            let name = printable(name);
+            Error::Invalid(match self.graph.node.iter().find(gives_it_later) {
+                Some(node) => format!(
+                    "`{name}` is a further output of `{}` ({}), of which only the first is supported",
+                    name_of(node),
+                    printable(&node.op_type)
+                ),
+                None => format!("no earlier node gives `{name}`"),
+            })
+        })
+    }
+
+    fn import_sample(&self, sample: &[usize], batch: Batch) -> Result<ckks::program::Model> {
+        let (graph, values) = self.import_graph(sample, batch)?;
         let output = |output: &ValueInfoProto| {
-            let name = printable(&output.name);
-            match values.get(output.name.as_str()) {
-                Some(value)
-                    if lengths[0] == Some(1)
-                        || graph[value.id].shape.first().is_none_or(|&first| first == 1) =>
-                {
-                    Ok((value.id, Output::new(name, value.is_integer, value.labels.to_vec())))
-                }
+            let (value, name) = (self.named(&values, &output.name)?, printable(&output.name));
+            let node = &graph[value.id];
+            let id = if batch == Batch::Whole(1) || node.shape.first().is_none_or(|&first| first == 1) {
+                value.id
+            } else if self.is_from_scikit && node.op == Op::Reshape {
                 // skl2onnx gives a regressor's several targets as one column, which would mix the samples.
-                Some(value) if self.is_from_scikit && graph[value.id].op == Op::Reshape => Ok((
-                    graph[value.id].operands[0],
-                    Output::new(name, value.is_integer, value.labels.to_vec()),
-                )),
-                Some(_) => invalid(format!("the first axis of the output `{name}` is not the batch")),
-                None => invalid(format!("no node gives the output `{name}`")),
-            }
+                node.operands[0]
+            } else {
+                return invalid(format!("the first axis of the output `{name}` is not the batch"));
+            };
+            Ok((id, Output::new(name, value.ty.is_whole(), value.labels.to_vec())))
         };
         let outputs: Vec<_> = self.graph.output.iter().map(output).collect::<Result<_>>()?;
         if outputs.is_empty() {
@@ -210,40 +271,53 @@ impl Model {
     }
 
     /// It goes on past a node that fails, so that the error can list all that do.
-    fn import_nodes<'a>(
-        &'a self,
-        graph: &mut Graph,
-        values: &mut BTreeMap<&'a str, Value>,
-        batch: usize,
-    ) -> Result<()> {
+    fn import_nodes<'a>(&'a self, graph: &mut Graph, values: &mut Named<'a>, batch: Batch) -> Result<()> {
         let mut faults = Vec::new();
         for node in &self.graph.node {
-            let input = |name: &String| {
-                if name.is_empty() { Some(None) } else { values.get(name.as_str()).cloned().map(Some) }
-            };
-            let (Some(inputs), Some(operator)) = (node.input.iter().map(input).collect(), operator(node))
-            else {
-                if faults.is_empty() {
-                    faults.push((node, "no earlier node gives one of its inputs".into()));
-                }
+            // What follows from a node that has failed is no fault of its own.
+            let lacks = |name: &String| !name.is_empty() && !values.contains_key(name.as_str());
+            if !faults.is_empty() && node.input.iter().any(lacks) {
                 continue;
-            };
-            graph.name_next(&name_of(node));
-            let call = &mut Call { graph, node, inputs, batch, folder: self.folder.as_deref() };
-            let respelt = if self.is_from_scikit { traditional::respelt(call) } else { Ok(None) };
-            match respelt.and_then(|value| value.map_or_else(|| operator(call), |value| Ok(vec![value]))) {
+            }
+            match self.import_node(graph, node, values, batch) {
                 Ok(results) => values.extend(node.output.iter().map(String::as_str).zip(results)),
                 Err(Error::Invalid(cause)) if faults.len() < MOST_LISTED => faults.push((node, cause)),
                 Err(Error::Invalid(_)) => break,
                 Err(error) => return Err(error),
             }
         }
-        refuse_nodes(faults).map_err(|error| match error {
-            Error::Invalid(cause) if batch > 1 => Error::Invalid(format!(
+        refuse_nodes(faults).map_err(|error| match (error, batch) {
+            (Error::Invalid(cause), Batch::OneOf(batch)) => Error::Invalid(format!(
                 "{cause}\nIf that is due to its batch of {batch}, export it with a batch of 1, or a free one."
             )),
-            error => error,
+            (error, _) => error,
         })
+    }
+
+    fn import_node(
+        &self,
+        graph: &mut Graph,
+        node: &NodeProto,
+        values: &Named<'_>,
+        batch: Batch,
+    ) -> Result<Vec<Value>> {
+        let Some(operator) = operator(node) else { return invalid(why_unknown(node)) };
+        let input = |name: &String| (!name.is_empty()).then(|| self.named(values, name).cloned()).transpose();
+        let inputs = node.input.iter().map(input).collect::<Result<_>>()?;
+        graph.name_next(&name_of(node));
+        let call =
+            &mut Call { graph, node, inputs, batch, opset: self.opset, folder: self.folder.as_deref() };
+        if arithmetic::operator(&node.op_type).or(images::operator(&node.op_type)).is_some() {
+            call.check_numbers()?;
+        }
+        let respelt = if self.is_from_scikit { traditional::respelt(call)? } else { None };
+        let results = respelt.map_or_else(|| operator(call), |value| Ok(vec![value]))?;
+        // Operators compute on real numbers, so a constant that one gives is then brought into its type.
+        let typed = |value: Value| {
+            let ty = value.ty;
+            value.converted(call.graph, |x| ty.result(x))
+        };
+        results.into_iter().map(typed).collect()
     }
 }
 

@@ -4,8 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::proto::{AttributeProto, NodeProto};
+use super::types::Type;
 use crate::Result;
 use crate::ckks::graph::{Graph, Id, invalid};
+
+pub(super) const IN_TRAINING: &str =
+    "it is in training mode; call `eval()` on the model before it is exported";
 
 /// Adds what an operator does to the graph, and gives its results.
 pub(super) type Operator = fn(&mut Call<'_>) -> Result<Vec<Value>>;
@@ -13,18 +17,22 @@ pub(super) type Operator = fn(&mut Call<'_>) -> Result<Vec<Value>>;
 #[derive(Clone)]
 pub(super) struct Value {
     pub id: Id,
-    pub is_integer: bool,
+    pub ty: Type,
     /// If there are any, it is a tensor of strings, and its numbers are positions among these.
     pub labels: Arc<[String]>,
 }
 
 impl Value {
+    pub fn new(id: Id, ty: Type) -> Self {
+        Self { id, ty, labels: Arc::default() }
+    }
+
     pub fn real(id: Id) -> Self {
-        Self { id, is_integer: false, labels: Arc::default() }
+        Self::new(id, Type::Real)
     }
 
     pub fn integer(id: Id) -> Self {
-        Self { is_integer: true, ..Self::real(id) }
+        Self::new(id, Type::INT64)
     }
 
     pub fn integers(graph: &mut Graph, values: impl IntoIterator<Item = i64>) -> Result<Self> {
@@ -33,8 +41,29 @@ impl Value {
     }
 
     pub fn labels(graph: &mut Graph, labels: &[String]) -> Result<Self> {
-        Ok(Self { labels: labels.into(), ..Self::integers(graph, 0..labels.len() as i64)? })
+        Ok(Self { ty: Type::String, labels: labels.into(), ..Self::integers(graph, 0..labels.len() as i64)? })
     }
+
+    /// A constant with each number converted. Any other value stays as it is.
+    pub fn converted(self, graph: &mut Graph, convert: impl Fn(f64) -> f64) -> Result<Self> {
+        let values = graph.constant_of(self.id).unwrap_or_default();
+        if values.iter().all(|&x| convert(x).to_bits() == x.to_bits()) {
+            return Ok(self);
+        }
+        let values: Vec<_> = values.iter().copied().map(convert).collect();
+        Ok(Self { id: graph.constant(&graph[self.id].shape.clone(), &values)?, ..self })
+    }
+}
+
+/// How the batch that is imported stands to the model's own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Batch {
+    /// The model takes a batch of this very size.
+    Whole(usize),
+    /// One sample stands for a batch of a fixed size above 1.
+    OneOf(usize),
+    /// One sample stands for a batch of any size.
+    OneOfAny,
 }
 
 pub(super) struct Call<'a> {
@@ -42,8 +71,9 @@ pub(super) struct Call<'a> {
     pub node: &'a NodeProto,
     /// An optional input may be left out.
     pub inputs: Vec<Option<Value>>,
-    /// The batch size that the model was exported with, if it is fixed, and otherwise 1.
-    pub batch: usize,
+    pub batch: Batch,
+    /// The version of ONNX's own operators.
+    pub opset: i64,
     pub folder: Option<&'a Path>,
 }
 
@@ -75,6 +105,18 @@ impl<'a> Call<'a> {
     /// The one result of an operator that keeps its first input's type.
     pub fn like_first(&self, id: Id) -> Result<Vec<Value>> {
         Ok(vec![Value { id, ..self.value(0)?.clone() }])
+    }
+
+    /// Refuses inputs whose numbers only stand for what the operator would compute with.
+    pub fn check_numbers(&self) -> Result<()> {
+        let has = |ty: Type| self.inputs.iter().flatten().any(|value| value.ty == ty);
+        if has(Type::String) {
+            invalid("it computes with strings")
+        } else if has(Type::NearlyWhole) {
+            invalid("it computes with encrypted integers; cast the model's input to floats first")
+        } else {
+            Ok(())
+        }
     }
 
     pub fn shape(&self, position: usize) -> Result<Vec<usize>> {

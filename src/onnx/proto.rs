@@ -30,6 +30,8 @@ pub(super) struct GraphProto {
     pub input: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfoProto>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<SparseTensorProto>,
 }
 
 #[derive(Clone, Message)]
@@ -66,6 +68,8 @@ pub(super) struct AttributeProto {
     pub ints: Vec<i64>,
     #[prost(string, repeated, tag = "9")]
     pub strings: Vec<String>,
+    #[prost(int32, tag = "20")]
+    pub r#type: i32,
 }
 
 #[derive(Clone, Message)]
@@ -92,7 +96,12 @@ pub(super) struct TensorProto {
     pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<StringStringEntryProto>,
+    #[prost(int32, tag = "14")]
+    pub data_location: i32,
 }
+
+#[derive(Clone, Message)]
+pub(super) struct SparseTensorProto {}
 
 #[derive(Clone, Message)]
 pub(super) struct StringStringEntryProto {
@@ -118,6 +127,8 @@ pub(super) struct TypeProto {
 
 #[derive(Clone, Message)]
 pub(super) struct TensorType {
+    #[prost(int32, tag = "1")]
+    pub elem_type: i32,
     #[prost(message, optional, tag = "2")]
     pub shape: Option<TensorShapeProto>,
 }

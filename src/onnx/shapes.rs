@@ -1,19 +1,27 @@
 //! ONNX's operators that make constants, or that only move elements.
 
-use super::node::{Call, Operator, Value};
-use super::tensors::{self, BOOL, DOUBLE, FLOAT, STRING};
+use super::node::{Batch, Call, IN_TRAINING, Operator, Value};
+use super::tensors;
+use super::types::{FLOAT, Type};
 use crate::Result;
 use crate::ckks::graph::{Graph, Id, Op, Unary, checked_size, invalid};
 
+/// An `f64` tells apart all whole numbers below this.
+const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
 pub(super) fn operator(name: &str) -> Option<Operator> {
     Some(match name {
-        "Identity" | "Dropout" => |call| call.like_first(call.input(0)?),
+        "Identity" => |call| call.like_first(call.input(0)?),
+        "Dropout" => |call| {
+            let drops = call.scalar(2, 0.0)? != 0.0 && call.scalar(1, 0.5)? != 0.0;
+            if drops { invalid(IN_TRAINING) } else { call.like_first(call.input(0)?) }
+        },
         "Constant" => |call| constant(call).map(|value| vec![value]),
         "ConstantOfShape" => |call| {
             let value = if call.attribute("value").is_some() {
                 constant(call)?
             } else {
-                Value::real(call.graph.scalar(0.0)?)
+                Value::new(call.graph.scalar(0.0)?, Type::Float32)
             };
             let scalar = call.graph.reshape(value.id, &[])?;
             Ok(vec![Value { id: call.graph.broadcast(scalar, &lengths(&call.wholes(0)?))?, ..value }])
@@ -28,20 +36,15 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
                 shape[start..end.max(start)].iter().map(|&length| length as i64),
             )?])
         },
-        "Cast" => |call| cast(call, call.int("to", FLOAT)),
-        "CastLike" => |call| cast(call, if call.value(1)?.is_integer { 0 } else { FLOAT }),
+        "Cast" => |call| cast(call, Type::of(call.int("to", FLOAT))?),
+        "CastLike" => |call| cast(call, call.value(1)?.ty),
         "Reshape" => reshape,
         "Flatten" => |call| {
             let shape = call.shape(0)?;
             let (outer, inner) = shape.split_at(clamped(call.int("axis", 1), shape.len(), 0, 0) as usize);
             moved(call, |call, x| call.graph.reshape(x, &[outer.iter().product(), inner.iter().product()]))
         },
-        "Squeeze" => |call| {
-            let shape = call.shape(0)?;
-            let axes =
-                call.axes(1)?.unwrap_or_else(|| (0..shape.len()).filter(|&axis| shape[axis] == 1).collect());
-            moved(call, |call, x| call.graph.squeeze(x, &axes))
-        },
+        "Squeeze" => |call| moved(call, squeeze),
         "Unsqueeze" => unsqueeze,
         "Transpose" => |call| {
             let reversed = (0..call.shape(0)?.len()).rev().collect();
@@ -50,11 +53,7 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
             })
         },
         "Expand" => |call| moved(call, |call, x| call.graph.broadcast(x, &lengths(&call.wholes(1)?))),
-        "Concat" => |call| {
-            moved(call, |call, _| {
-                call.graph.concatenate(&call.all_inputs()?, call.axis(call.int("axis", 0))? as isize)
-            })
-        },
+        "Concat" => concat,
         "Gather" => |call| gather(call, call.int("axis", 0)),
         "Slice" => |call| moved(call, slice),
         "Split" => split,
@@ -80,11 +79,12 @@ fn clamped(index: i64, length: usize, least: i64, past: i64) -> i64 {
 
 fn constant(call: &mut Call<'_>) -> Result<Value> {
     let Some(attribute) = call.node.attribute.first() else { return invalid("it has no value") };
+    let float = |id: Id| Value::new(id, Type::Float32);
     match (attribute.name.as_str(), &attribute.t) {
         ("value", Some(tensor)) => tensors::constant(call.graph, tensor, call.folder),
-        ("value_float", _) => call.graph.scalar(attribute.f.into()).map(Value::real),
+        ("value_float", _) => call.graph.scalar(attribute.f.into()).map(float),
         ("value_floats", _) => {
-            call.graph.constant(&[attribute.floats.len()], &call.floats("value_floats")).map(Value::real)
+            call.graph.constant(&[attribute.floats.len()], &call.floats("value_floats")).map(float)
         }
         ("value_int", _) => call.graph.scalar(attribute.i as f64).map(Value::integer),
         ("value_ints", _) => Value::integers(call.graph, attribute.ints.iter().copied()),
@@ -100,31 +100,68 @@ fn range(call: &mut Call<'_>) -> Result<Vec<Value>> {
     })
 }
 
-/// Whether a node only gives the classes of a classifier, which skl2onnx casts to floats and back.
-fn is_class(graph: &Graph, mut id: Id) -> bool {
+/// All the values that a node can have, if it gives the class that a client has chosen.
+fn classes(graph: &Graph, mut id: Id) -> Option<Vec<f64>> {
     while graph[id].op == Op::Reshape {
         id = graph[id].operands[0];
     }
-    graph[id].op == Op::Unary(Unary::IsPositive)
-        || matches!(&graph[id].op, Op::Lookup(classes) if classes.iter().all(|class| class.fract() == 0.0))
+    match &graph[id].op {
+        Op::Unary(Unary::IsPositive) => Some(vec![0.0, 1.0]),
+        Op::Argmax(_) => Some((0..graph.fan_in(id)).map(|position| position as f64).collect()),
+        Op::Lookup(table) => Some(table.to_vec()),
+        _ => None,
+    }
 }
 
-fn cast(call: &mut Call<'_>, to: i64) -> Result<Vec<Value>> {
+fn cast(call: &mut Call<'_>, to: Type) -> Result<Vec<Value>> {
     let value = call.value(0)?.clone();
-    // Types 10 and 16 are floats of 16 bits, whose rounding is left out.
-    let is_integer = ![FLOAT, DOUBLE, 10, 16].contains(&to);
-    if (to == STRING) == value.labels.is_empty() {
+    if (to == Type::String) != (value.ty == Type::String) {
         return invalid("it converts between numbers and strings");
     }
-    if !is_integer || ((value.is_integer || is_class(call.graph, value.id)) && to != BOOL) {
-        return Ok(vec![Value { is_integer, ..value }]);
+    if to == Type::NearlyWhole {
+        return invalid("it converts to encrypted integers; cast the model's input to floats first");
     }
-    let whole = |x: f64| if to == BOOL { f64::from(x != 0.0) } else { x.trunc() };
-    let Some(values) = call.graph.constant_of(value.id) else {
-        return invalid("it rounds encrypted numbers to whole ones");
+    if call.graph.constant_of(value.id).is_some() {
+        return Ok(vec![Value { ty: to, ..value }.converted(call.graph, |x| to.convert(x))?]);
+    }
+    let is_wide = matches!(to, Type::Integer { bits: 32.., is_signed: true });
+    if value.ty == Type::NearlyWhole && is_wide {
+        return Ok(vec![value]);
+    }
+    // Only a conversion that changes no value can be done. skl2onnx casts a classifier's classes to floats and back.
+    let changes_nothing = match classes(call.graph, value.id) {
+        _ if !to.is_whole() || to == value.ty || value.ty == Type::Bool => true,
+        Some(classes) => classes.into_iter().all(|class| to.convert(class) == class),
+        None => value.ty.is_whole() && is_wide,
     };
-    let values: Vec<_> = values.iter().copied().map(whole).collect();
-    Ok(vec![Value::integer(call.graph.constant(&call.shape(0)?, &values)?)])
+    if changes_nothing {
+        Ok(vec![Value { ty: to, ..value }])
+    } else {
+        invalid("it rounds encrypted numbers to whole ones, or to fewer bits")
+    }
+}
+
+fn concat(call: &mut Call<'_>) -> Result<Vec<Value>> {
+    let (parts, axis) = (call.all_inputs()?, call.axis(call.int("axis", 0))?);
+    let mut like = call.value(0)?.clone();
+    for part in call.inputs.iter().flatten() {
+        if part.labels != like.labels {
+            return invalid("it joins different strings");
+        }
+        if part.ty == Type::NearlyWhole {
+            like.ty = part.ty;
+        }
+    }
+    Ok(vec![Value { id: call.graph.concatenate(&parts, axis as isize)?, ..like }])
+}
+
+fn squeeze(call: &mut Call<'_>, x: Id) -> Result<Id> {
+    let shape = call.shape(0)?;
+    // A sample that stands for a batch keeps that axis, which has a length of 1 only here.
+    let keeps_first = !matches!(call.batch, Batch::Whole(_)) && call.graph.constant_of(x).is_none();
+    let ones = (usize::from(keeps_first)..shape.len()).filter(|&axis| shape[axis] == 1);
+    let axes = call.axes(1)?.unwrap_or_else(|| ones.collect());
+    call.graph.squeeze(x, &axes)
 }
 
 fn reshape(call: &mut Call<'_>) -> Result<Vec<Value>> {
@@ -138,9 +175,10 @@ fn reshape(call: &mut Call<'_>) -> Result<Vec<Value>> {
     }
     // A model of a fixed batch size has that in its shapes, and is imported with a batch of one.
     if let (None, Some(first @ 1..)) = (call.graph.constant_of(x), wanted.first_mut())
-        && (*first as usize).is_multiple_of(call.batch)
+        && let Batch::OneOf(batch) = call.batch
+        && (*first as usize).is_multiple_of(batch)
     {
-        *first /= call.batch as i64;
+        *first /= batch as i64;
     }
     let known =
         checked_size(&lengths(&wanted.iter().copied().filter(|&length| length != -1).collect::<Vec<_>>()))?;
@@ -165,18 +203,34 @@ fn unsqueeze(call: &mut Call<'_>) -> Result<Vec<Value>> {
     moved(call, |call, x| call.graph.reshape(x, &shape))
 }
 
+/// The entries of a constant row, at indices that only the client knows.
+pub(super) fn look_up(graph: &mut Graph, table: Value, mut indices: Id) -> Result<Value> {
+    let Some(mut entries) = graph.constant_of(table.id).map(Vec::from) else {
+        return invalid("both its table and its indices depend on the model's input");
+    };
+    if table.ty.is_whole() && entries.iter().any(|entry| entry.abs() >= EXACT) {
+        return invalid("its labels must be below 2^53, or be strings");
+    }
+    // A negative index counts from the end, so any that may be one points into the table's second copy.
+    if !classes(graph, indices).is_some_and(|classes| classes.iter().all(|&class| class >= 0.0)) {
+        indices = graph.affine(indices, 1.0, entries.len() as f64)?;
+        entries.extend_from_within(..);
+    }
+    checked_size(&[entries.len()])?;
+    Ok(Value { id: graph.add_node(Op::Lookup(entries.into()), &[indices], &[])?, ..table })
+}
+
 /// Constant indices move elements. Any others look a class up in a constant table, which the client does.
 pub(super) fn gather(call: &mut Call<'_>, axis: i64) -> Result<Vec<Value>> {
     let (axis, shape, indices) = (call.axis(axis)?, call.shape(0)?, call.input(1)?);
     if call.graph.constant_of(indices).is_none() {
-        if shape.len() != 1 || !call.value(1)?.is_integer {
+        if shape.len() != 1 || !call.value(1)?.ty.is_whole() {
             return invalid(
                 "its indices depend on the model's input; only a final look-up of a class's label may do that",
             );
         }
-        return moved(call, |call, _| {
-            call.graph.add_node(Op::Lookup(call.constant(0)?.into()), &[indices], &[])
-        });
+        let table = call.value(0)?.clone();
+        return Ok(vec![look_up(call.graph, table, indices)?]);
     }
     let place = |index: i64| {
         Some(
@@ -212,11 +266,22 @@ fn slice(call: &mut Call<'_>, mut x: Id) -> Result<Id> {
 fn split(call: &mut Call<'_>) -> Result<Vec<Value>> {
     let (axis, count) = (call.axis(call.int("axis", 0))?, call.node.output.len().max(1));
     let (length, mut start) = (call.shape(0)?[axis], 0usize);
-    let sizes = call
-        .optional(1)
-        .map_or(Ok(vec![length.div_ceil(count); count]), |_| call.wholes(1).map(|sizes| lengths(&sizes)))?;
+    // Before opset 13 the sizes are an attribute.
+    let sizes = match call.optional(1).map(|_| call.wholes(1)).transpose()?.or(call.ints("split")) {
+        Some(sizes) => lengths(&sizes),
+        None => {
+            let most = length.div_ceil(count);
+            (0..count).map(|part| most.min(length.saturating_sub(part * most))).collect()
+        }
+    };
+    let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
+    if total != length || sizes.len() != count || call.int("num_outputs", count as i64) != count as i64 {
+        return invalid(format!(
+            "it needs one part for each output, and their sizes must add up to {length}"
+        ));
+    }
     let part = |size: usize| {
-        let own = start..start.saturating_add(size).min(length);
+        let own = start..start + size;
         start = own.end;
         Ok(Value {
             id: call.graph.take(call.input(0)?, axis, own.map(Some).collect())?,
@@ -226,31 +291,48 @@ fn split(call: &mut Call<'_>) -> Result<Vec<Value>> {
     sizes.into_iter().map(part).collect()
 }
 
-fn pad(call: &mut Call<'_>, x: Id) -> Result<Id> {
+fn pad(call: &mut Call<'_>, mut x: Id) -> Result<Id> {
     let (pads, shape, filler) = (call.wholes(1)?, call.shape(0)?, call.scalar(2, 0.0)?);
-    let (mode, axes) = (
-        call.choice("mode", &["constant", "edge", "reflect", "wrap"])?,
-        call.axes(3)?.unwrap_or_else(|| (0..shape.len()).collect()),
-    );
-    if pads.len() != 2 * axes.len() || shape.contains(&0) {
-        return invalid("it needs elements, and two pads for each axis");
+    let mode = call.choice("mode", &["constant", "edge", "reflect", "wrap"])?;
+    let axes = call.axes(3)?.unwrap_or_else(|| (0..shape.len()).collect());
+    if pads.len() != 2 * axes.len() || shape.contains(&0) || call.value(0)?.ty == Type::String {
+        return invalid("it needs numbers, and two pads for each axis");
     }
-    // The zeros that are taken in become the filler when that is added back.
-    let mut x = call.graph.affine(x, 1.0, -filler)?;
+    // This broadcasts with the result. It is 1 where that has one of the input's elements, and 0 where it has the filler.
+    let mut inside = call.graph.scalar(1.0)?;
     for (position, &axis) in axes.iter().enumerate() {
-        let (length, before, after) = (shape[axis] as i64, pads[position], pads[axes.len() + position]);
-        checked_size(&lengths(&[before.saturating_abs().saturating_add(after.saturating_abs())]))?;
-        let source = |i: i64| match mode {
-            0 => (0..length).contains(&i).then_some(i),
-            1 => Some(i.clamp(0, length - 1)),
-            2 => Some(length - 1 - (i.rem_euclid((2 * length - 2).max(1)) - (length - 1)).abs()),
-            _ => Some(i.rem_euclid(length)),
-        };
-        x = call.graph.take(
-            x,
-            axis,
-            (-before..length + after).map(|i| Some(source(i)? as usize)).collect(),
-        )?;
+        let sources = padded(shape[axis] as i64, pads[position], pads[axes.len() + position], mode)?;
+        if filler != 0.0 && sources.contains(&None) {
+            let mut along = vec![1; shape.len() - axis];
+            along[0] = sources.len();
+            let own: Vec<_> = sources.iter().map(|source| f64::from(source.is_some())).collect();
+            let own = call.graph.constant(&along, &own)?;
+            inside = call.graph.mul(inside, own)?;
+        }
+        x = call.graph.take(x, axis, sources)?;
     }
-    call.graph.affine(x, 1.0, filler)
+    if call.graph[inside].shape.is_empty() {
+        return Ok(x);
+    }
+    let (filler, outside) = (call.graph.scalar(filler)?, call.graph.affine(inside, -1.0, 1.0)?);
+    let border = call.graph.masked(filler, outside)?;
+    call.graph.add(x, border)
+}
+
+/// Where each element along a padded axis comes from. A negative pad cuts elements off before the other pad can repeat them.
+/// The modes are numbered as `pad` lists them.
+fn padded(length: i64, before: i64, after: i64, mode: usize) -> Result<Vec<Option<usize>>> {
+    checked_size(&lengths(&[before.saturating_abs().saturating_add(after.saturating_abs())]))?;
+    let first = -before.min(0);
+    let kept = length - first + after.min(0);
+    if mode != 0 && kept <= 0 {
+        return invalid("its negative pads leave no element to repeat");
+    }
+    let source = |i: i64| match mode {
+        0 => (0..kept).contains(&i).then_some(i),
+        1 => Some(i.clamp(0, kept - 1)),
+        2 => Some(kept - 1 - (i.rem_euclid((2 * kept - 2).max(1)) - (kept - 1)).abs()),
+        _ => Some(i.rem_euclid(kept)),
+    };
+    Ok((-before..length + after).map(|i| Some((first + source(i - first)?) as usize)).collect())
 }

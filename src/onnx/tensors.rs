@@ -5,15 +5,13 @@ use std::path::Path;
 
 use super::node::Value;
 use super::proto::TensorProto;
+use super::types::{BOOL, DOUBLE, FLOAT, Type, unsupported};
 use crate::ckks::graph::{Graph, checked_size, invalid, printable};
 use crate::fallible::zeros;
 use crate::{Error, Result};
 
-/// ONNX's numbers for types.
-pub(super) const FLOAT: i64 = 1;
-pub(super) const STRING: i64 = 8;
-pub(super) const BOOL: i64 = 9;
-pub(super) const DOUBLE: i64 = 11;
+/// The `data_location` of a tensor whose numbers are in another file.
+const EXTERNAL: i32 = 1;
 
 type Convert = fn(&[u8]) -> f64;
 
@@ -51,6 +49,9 @@ fn external(tensor: &TensorProto, folder: Option<&Path>, length: usize) -> Resul
     let Some(folder) = folder else {
         return invalid(format!("its numbers are in the file `{name}`; open the model by its path"));
     };
+    if field("length").is_some_and(|stated| stated.parse() != Ok(length)) {
+        return invalid(format!("its shape takes {length} bytes, which is not its length in `{name}`"));
+    }
     let unreadable =
         |error: std::io::Error| Error::io(&format!("could not read the weights in `{name}`"), &error);
     let is_below = Path::new(location)
@@ -73,12 +74,9 @@ fn external(tensor: &TensorProto, folder: Option<&Path>, length: usize) -> Resul
 
 fn numbers(tensor: &TensorProto, count: usize, folder: Option<&Path>) -> Result<Vec<f64>> {
     let Some((size, read)) = reader(tensor.data_type.into()) else {
-        return invalid(format!(
-            "its type is number {}; export the model with float32 or float64",
-            tensor.data_type
-        ));
+        return unsupported(tensor.data_type.into());
     };
-    if !tensor.external_data.is_empty() {
+    if tensor.data_location == EXTERNAL {
         return Ok(external(tensor, folder, count * size)?.chunks(size).map(read).collect());
     }
     let listed = (tensor.float_data.iter().map(|&x| f64::from(x)))
@@ -91,12 +89,12 @@ fn numbers(tensor: &TensorProto, count: usize, folder: Option<&Path>) -> Result<
 
 pub(super) fn constant(graph: &mut Graph, tensor: &TensorProto, folder: Option<&Path>) -> Result<Value> {
     let shape: Vec<_> = tensor.dims.iter().map(|&length| length.try_into().unwrap_or(usize::MAX)).collect();
-    let value = checked_size(&shape).and_then(|count| match tensor.data_type.into() {
-        STRING => Value::labels(graph, &tensor.string_data),
-        own => Ok(Value {
-            is_integer: ![FLOAT, DOUBLE].contains(&own),
-            ..Value::real(graph.constant(&shape, &numbers(tensor, count, folder)?)?)
-        }),
+    let value = checked_size(&shape).and_then(|count| match Type::of(tensor.data_type.into())? {
+        Type::String => {
+            let row = Value::labels(graph, &tensor.string_data)?;
+            Ok(Value { id: graph.reshape(row.id, &shape)?, ..row })
+        }
+        ty => Ok(Value::new(graph.constant(&shape, &numbers(tensor, count, folder)?)?, ty)),
     });
     value.map_err(|error| match error {
         Error::Invalid(cause) => Error::Invalid(format!("the tensor `{}`: {cause}", printable(&tensor.name))),

@@ -1,8 +1,8 @@
 //! The operators of `ai.onnx.ml` that skl2onnx gives scalers, linear models and classifiers.
 
 use super::node::{Call, Operator, Value, real};
-use super::shapes::{gather, lengths};
-use super::tensors::BOOL;
+use super::shapes::{gather, lengths, look_up};
+use super::types::BOOL;
 use crate::Result;
 use crate::ckks::graph::{Graph, Id, Op, Unary, invalid};
 
@@ -113,7 +113,13 @@ fn vector(call: &mut Call<'_>, name: &str, default: f64) -> Result<Id> {
 /// This many linear functions of each row.
 fn scores(call: &mut Call<'_>, count: usize) -> Result<Id> {
     let (coefficients, intercepts) = (call.floats("coefficients"), vector(call, "intercepts", 0.0)?);
-    let rows = call.graph.constant(&[count, coefficients.len() / count.max(1)], &coefficients)?;
+    let features = call.shape(0)?[call.axis(-1)?];
+    if count.checked_mul(features) != Some(coefficients.len()) {
+        return invalid(format!(
+            "it needs {features} coefficients for each of its {count} classes or targets"
+        ));
+    }
+    let rows = call.graph.constant(&[count, features], &coefficients)?;
     let columns = call.graph.permute(rows, &[1, 0])?;
     let products = call.graph.matmul(call.input(0)?, columns)?;
     call.graph.add(products, intercepts)
@@ -132,11 +138,14 @@ fn classifier(call: &mut Call<'_>) -> Result<Vec<Value>> {
         Some(labels) => Value::labels(call.graph, &labels.strings)?,
         None => Value::integers(call.graph, call.ints("classlabels_ints").unwrap_or_default())?,
     };
-    let scores = scores(call, call.graph[classes.id].size())?;
+    let count = call.graph[classes.id].size();
+    if count < 2 {
+        return invalid("it needs a label for each of two or more classes");
+    }
+    let scores = scores(call, count)?;
     let axis = call.graph.axis(scores, -1)?;
     let best = call.graph.add_node(Op::Argmax(axis), &[scores], &[])?;
-    let (best, table) =
-        (call.graph.squeeze(best, &[axis])?, call.graph.constant_of(classes.id).unwrap_or_default().into());
-    let label = Value { id: call.graph.add_node(Op::Lookup(table), &[best], &[])?, ..classes };
+    let best = call.graph.squeeze(best, &[axis])?;
+    let label = look_up(call.graph, classes, best)?;
     Ok(vec![label, Value::real(transformed(call, scores)?)])
 }
