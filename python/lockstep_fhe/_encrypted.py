@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
@@ -17,16 +18,36 @@ if TYPE_CHECKING:
 E = TypeVar("E", bound="Encrypted")
 
 
+def _is_foreign(kind: type, protocol: str) -> bool:
+    """Whether a type has its own part in one of NumPy's protocols, and is no array that we can read. It then gets its turn."""
+    if issubclass(kind, Held) or not hasattr(kind, protocol):
+        return False
+    return getattr(kind, protocol) is None or not hasattr(kind, "__array__")
+
+
+def operate(own: Encrypted, ufunc: np.ufunc, *operands: object) -> Any:
+    """One of Python's binary operators."""
+    if any(_is_foreign(type(operand), "__array_ufunc__") for operand in operands):
+        return NotImplemented
+    if ufunc is np.multiply and any(isinstance(operand, np.matrix) for operand in operands):
+        raise UnsupportedError("`*` with a `numpy.matrix` is not available for encrypted values; write `@` or `numpy.multiply`")
+    return own._apply(ufunc, *operands)
+
+
 def _forward(ufunc: np.ufunc) -> Callable[[E, object], E]:
-    return lambda self, other: self._apply(ufunc, self, other)
+    return lambda self, other: operate(self, ufunc, self, other)
 
 
 def _reflected(ufunc: np.ufunc) -> Callable[[E, object], E]:
-    return lambda self, other: self._apply(ufunc, other, self)
+    return lambda self, other: operate(self, ufunc, other, self)
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[E, object], E]:
-    return lambda self, other: self._replaced_by(self._apply(ufunc, self, other))
+    def method(self: E, other: object) -> Any:
+        result = operate(self, ufunc, self, other)
+        return result if result is NotImplemented else self._replaced_by(result)
+
+    return method
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[E], E]:
@@ -37,15 +58,37 @@ def _all_three(ufunc: np.ufunc) -> tuple[Callable[[E, object], E], Callable[[E, 
     return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
 
 
-def call_with(name: str, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Calls our form of a NumPy function. An argument that it lacks is an error that names both."""
-    options = {key: value for key, value in options.items() if not (key == "out" and value is None)}
+@cache
+def _signatures(name: str, function: Callable[..., Any]) -> tuple[inspect.Signature, inspect.Signature]:
+    """NumPy's signature of a function, and ours. Where NumPy shows none, as older versions do for those in C, both are ours."""
+    own = inspect.signature(function)
     try:
-        inspect.signature(function).bind(*arguments, **options)
+        return inspect.signature(getattr(np, name)), own
+    except (AttributeError, ValueError):
+        return own, own
+
+
+def call_with(name: str, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Calls our form of a NumPy function, with NumPy's arguments. One that ours lacks is an error, unless it has its default."""
+    theirs, own = _signatures(name, function)
+    try:
+        if theirs is not own:
+            given = theirs.bind(*arguments, **options).arguments
+            others = given.pop("kwargs", {})
+            defaults = {key: theirs.parameters[key].default for key in given}
+            # We may have other names for the arguments that NumPy requires.
+            arguments = tuple(given.pop(key) for key, default in defaults.items() if default is inspect.Parameter.empty)
+            options = others | {key: value for key, value in given.items() if not _is_same(value, defaults[key])}
+        options = {key: value for key, value in options.items() if not (key == "out" and value is None)}
+        own.bind(*arguments, **options)
     except TypeError as error:
         raise UnsupportedError(f"`numpy.{name}` does not take these arguments with encrypted values: {error}") from None
     with from_numpy():
         return function(*arguments, **options)
+
+
+def _is_same(value: object, default: object) -> bool:
+    return value is default or (isinstance(value, str) and value == default)
 
 
 class Encrypted(Held):
@@ -80,6 +123,8 @@ class Encrypted(Held):
         return call_with(name, self._FUNCTIONS[name], arguments, options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: Any) -> Any:
+        if any(_is_foreign(type(operand), "__array_ufunc__") for operand in (*operands, *options.get("out", ()))):
+            return NotImplemented
         if method != "__call__":
             return self._call(f"{ufunc.__name__}.{method}", operands, options)
         if options:
@@ -90,8 +135,10 @@ class Encrypted(Held):
         return self._apply(ufunc, *operands)
 
     def __array_function__(
-        self, function: Callable[..., Any], types: object, arguments: tuple[Any, ...], options: dict[str, Any]
+        self, function: Callable[..., Any], types: Iterable[type], arguments: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
+        if any(_is_foreign(kind, "__array_function__") for kind in types):
+            return NotImplemented
         return self._call(f"{function.__module__}.{function.__name__}".removeprefix("numpy."), arguments, options)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
@@ -129,15 +176,17 @@ class Encrypted(Held):
     __neg__, __pos__, __abs__, __invert__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute), _unary(np.invert)
 
     def __eq__(self, other: object) -> Self:  # type: ignore[override]
-        result: Self = self._apply(np.equal, self, other)
+        result: Self = operate(self, np.equal, self, other)
         return result
 
     def __ne__(self, other: object) -> Self:  # type: ignore[override]
-        result: Self = self._apply(np.not_equal, self, other)
+        result: Self = operate(self, np.not_equal, self, other)
         return result
 
     def __divmod__(self, other: object) -> tuple[Self, Self]:
-        return tuple(self._apply(np.divmod, self, other))
+        results: tuple[Self, Self] = operate(self, np.divmod, self, other)
+        return results
 
     def __rdivmod__(self, other: object) -> tuple[Self, Self]:
-        return tuple(self._apply(np.divmod, other, self))
+        results: tuple[Self, Self] = operate(self, np.divmod, other, self)
+        return results

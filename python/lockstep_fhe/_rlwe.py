@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ._clear import as_numbers
 from ._device import Device, opened
 from ._encrypted import Encrypted
 from ._errors import InvalidError, UnsupportedError
@@ -178,9 +179,10 @@ class PreparedMatrix(Held):
 
 def whole_power(base: Any, exponent: object) -> Any:
     """A power by squaring, which takes the least depth."""
-    if isinstance(exponent, Held) or np.ndim(exponent) or not 0 <= float(exponent) == float(exponent) // 1 < 2**32:  # type: ignore[arg-type]
+    given = None if isinstance(exponent, Held) else as_numbers(exponent)
+    if given is None or given.ndim or np.iscomplexobj(given) or not (0 <= given < 2**32 and int(given) == given):
         raise UnsupportedError("`numpy.power` takes one clear, whole exponent that is not negative")
-    whole = int(exponent)  # type: ignore[call-overload]
+    whole = int(given)
     factors = []
     while whole:
         factors += [base] * (whole & 1)

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import NDArray
 
 from ._encrypted import Encrypted
-from ._errors import UnsupportedError, from_numpy
+from ._errors import InvalidError, UnsupportedError, from_numpy
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -68,6 +68,10 @@ class Shaped(Encrypted):
         with from_numpy():
             return tuple(range(self.ndim)) if axis is None else normalize_axis_tuple(axis, self.ndim)
 
+    def _reduced_axes(self, axis: Axes) -> tuple[int, ...]:
+        """The axes of a reduction. NumPy lets one run along the first or the last axis of a scalar."""
+        return () if not self.shape and axis in (0, -1) else self._axes(axis)
+
     def _shape_without(self, axes: tuple[int, ...], keepdims: bool) -> list[int]:
         """The shape that a reduction along some axes gives."""
         return [1 if i in axes else length for i, length in enumerate(self.shape) if keepdims or i not in axes]
@@ -110,6 +114,8 @@ class Shaped(Encrypted):
             raise AttributeError(f"a {self._NAME} has no attribute {name!r}")
         if name == "sort":
             raise UnsupportedError(f"a {self._NAME} cannot be sorted in place; write `a = numpy.sort(a)`")
+        if name in ("conj", "conjugate"):
+            return lambda: self._apply(np.conjugate, self)
         return lambda *arguments, **options: self._call(name, (self, *arguments), options)
 
 
@@ -138,8 +144,19 @@ def _dot(a: Any, b: Any) -> Any:
     return product.reshape(np.shape(a)[:-1] + columns.shape[1:])
 
 
+def clip_bounds(a_min: Any, a_max: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """The bounds of `numpy.clip`, which has two pairs of names for them."""
+    if low is None and high is None:
+        return a_min, a_max
+    if a_min is not None or a_max is not None:
+        raise InvalidError("`numpy.clip` takes `a_min` and `a_max`, or `min` and `max`, but not both")
+    return low, high
+
+
 def _diff(a: Shaped, n: int = 1, axis: int = -1) -> Shaped:
     np.diff(np.empty(0), n)  # This checks the order.
+    if n == 0:
+        return a
     before = (slice(None),) * a._axis(axis)
     for _ in range(n):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]

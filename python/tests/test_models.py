@@ -97,6 +97,14 @@ def test_a_range_stops_short_of_a_pole_and_nears_it_with_the_margin():
     np.testing.assert_allclose(ckks.compile(np.log, samples, margin=5).simulate([[0.1]]), [[np.log(0.1)]], atol=0.3)
 
 
+def test_an_infinite_bound_bounds_nothing():
+    def clipped(x):
+        return np.clip(x, 0, np.inf) + x.clip(max=[np.inf, 1])
+
+    samples = normal(50, 2)
+    np.testing.assert_allclose(ckks.compile(clipped, samples).evaluate(samples), clipped(samples), atol=1e-6)
+
+
 def test_a_tree_is_refused_by_name():
     samples = WINES.astype(np.float32)
     with pytest.raises(InvalidError, match=r"\(TreeEnsembleClassifier\)"):
@@ -214,6 +222,8 @@ def test_an_array_file_may_have_any_real_dtype_and_layout(lockstep):
     ]:
         np.save("x.npy", array)
         assert cause in lockstep("encrypt x.npy --key client --out samples", status=1)
-    for lie in (whole[:-1], whole.replace(b"(9, 2, 3), }" + b" " * 34, b"(9223372036854775807, 9223372036854775807), }" + b" ")):
+    huge = whole.replace(b"(9, 2, 3), }" + b" " * 34, b"(9223372036854775807, 9223372036854775807), }" + b" ")
+    nested = whole[:10] + b"[" * 59 + b"]" * 59
+    for lie in (whole[:-1], huge, nested):
         Path("x.npy").write_bytes(lie)
         assert "could not read it as a .npy file" in lockstep("encrypt x.npy --key client --out samples", status=1)

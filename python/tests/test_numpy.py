@@ -80,6 +80,15 @@ def test_other_functions_agree_with_numpy():
         lambda a: a.clip(max=1000).clip(-2) + sum(a),
         lambda a: pd.Series([1, 2], dtype="int8").to_numpy() @ a,
         lambda a: np.dot(a, np.ones((3, 2, 1), bool)),
+        lambda a: np.concatenate([a, 5], axis=None),
+        lambda a: np.append(a, 5),
+        lambda a: np.sum(a, 0, None, None) + np.max(a=a, keepdims=True) + np.tile(A=a, reps=1),
+        lambda a: np.reshape(np.sort(a, 0, None, None), -1, "C"),
+        lambda a: np.add.reduce(a[0, 0]) + np.cumsum(a[0, 1], axis=0) + np.argmax(a[1, 0], axis=-1),
+        lambda a: np.full_like(a, a[0, 1]).conj(),
+        lambda a: np.add.accumulate(a, axis=None),
+        lambda a: np.logical_and.reduce(a, dtype=np.int8),
+        lambda a: np.clip(a, 0, 2, min=1),
     ]
     simulator = tfhe.Simulator()
     for function in functions:
@@ -114,12 +123,34 @@ def test_other_functions_agree_with_numpy():
         (lambda a: int(a[0]), "until it is decrypted"),
         (lambda a: operator.setitem(a, 0, 1), "cannot be changed"),
         (lambda a: a.sort(), "numpy.sort"),
+        (lambda a: np.ravel(a, "F"), "`numpy.ravel`.*'order'"),
+        (lambda a: np.clip(a, max=1, casting="no"), "`numpy.clip`.*'casting'"),
+        (lambda a: np.take(a, [0], None, np.zeros(1, np.uint64)), "no `out`"),
+        (lambda a: a * np.eye(2, dtype=int).view(np.matrix), "`numpy.matrix`"),
     ],
 )
 def test_what_numpy_has_and_we_lack_is_a_type_error_that_names_it(function, cause):
     with pytest.raises(TypeError, match=cause) as raised:
         function(tfhe.Simulator().load([1, 2], np.int8))
     assert isinstance(raised.value, Error)
+
+
+def test_another_librarys_type_gets_its_turn():
+    class OptsOut:
+        __array_ufunc__ = None
+
+        def __radd__(self, other):
+            return "reflected"
+
+    class Overrides:
+        def __array_ufunc__(self, *arguments):
+            return "ufunc"
+
+        def __array_function__(self, *arguments):
+            return "function"
+
+    a = tfhe.Simulator().load([1, 2], np.int8)
+    assert [a + OptsOut(), np.add(a, Overrides()), np.stack([a, Overrides()])] == ["reflected", "ufunc", "function"]
 
 
 def test_an_exponent_that_may_be_negative_is_refused():

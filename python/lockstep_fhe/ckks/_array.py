@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +32,14 @@ def _function(name: str, meaning: str) -> Callable[..., "Array"]:
     return method
 
 
+def _bounded(x: "Array", bound: Any, no_bound: float, formula: Callable[[Any, Any], Any]) -> Any:
+    """The maximum or the minimum, by a formula that takes only finite numbers. Where the bound is `no_bound`, it is `x`."""
+    if isinstance(bound, Held) or not (is_free := as_reals(bound) == no_bound).any():
+        return formula(x, bound)
+    finite = np.where(is_free, 0, as_reals(bound))
+    return x + finite if is_free.all() else np.where(is_free, cast(Any, x), formula(x, finite))
+
+
 COMPILED: dict[Any, Callable[[Any, Any], Any]] = {
     np.exp: lambda x, _: x.exp(),
     np.log: lambda x, _: x.log(),
@@ -38,8 +47,8 @@ COMPILED: dict[Any, Callable[[Any, Any], Any]] = {
     np.tanh: lambda x, _: x.tanh(),
     np.reciprocal: lambda x, _: x.inverse(),
     np.absolute: lambda x, _: 2 * x.relu() - x,
-    np.maximum: lambda x, y: (x - y).relu() + y,
-    np.minimum: lambda x, y: x - (x - y).relu(),
+    np.maximum: partial(_bounded, no_bound=-math.inf, formula=lambda x, y: (x - y).relu() + y),
+    np.minimum: partial(_bounded, no_bound=math.inf, formula=lambda x, y: x - (x - y).relu()),
 }
 """The ufuncs whose ranges a compiler finds. Each takes an encrypted operand first."""
 
@@ -124,7 +133,7 @@ class Array(Shaped):
 
     def take(self, indices: Any, axis: int | None = None) -> "Array":
         """The elements at some clear indices along an axis, as `numpy.take`."""
-        array = self.ravel() if axis is None else self
+        array = self.ravel() if axis is None or not self.shape else self
         axis = array._axis(axis or 0)
         with from_numpy():
             chosen = np.asarray(np.arange(array.shape[axis]).take(indices))
@@ -168,7 +177,7 @@ class Array(Shaped):
         return self._reduced(native.mean, axis, keepdims)
 
     def _reduced(self, reduce: Callable[["Array", int | None], Any], axis: Axes, keepdims: bool) -> "Array":
-        array, axes = self, self._axes(axis)
+        array, axes = self, self._reduced_axes(axis)
         for own in [None] if len(axes) == self.ndim else sorted(axes, reverse=True):
             array = self._described(reduce(array, own))
         return array._reshaped(self._shape_without(axes, keepdims))

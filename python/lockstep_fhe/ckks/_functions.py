@@ -36,11 +36,18 @@ def _flip(m: Array, axis: _shaped.Axes = None) -> Array:
     return m[tuple(slice(None, None, -1 if own in m._axes(axis) else 1) for own in range(m.ndim))]
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     if not (isinstance(a, Array) and a._is_compiled()):
         Array._lack("clip")
-    a = a if a_min is None else np.maximum(a, a_min)
-    return a if a_max is None else np.minimum(a, a_max)
+    low, high = _shaped.clip_bounds(a_min, a_max, min, max)
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+def _polyval(p: object, x: Array) -> Array:
+    if isinstance(p, Held):
+        raise UnsupportedError("`numpy.polyval` takes clear coefficients; with encrypted ones, write out the sums and products")
+    return x.polynomial(as_numbers(p)[::-1].tolist())
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -50,5 +57,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "flip": _flip,
     "clip": _clip,
-    "polyval": lambda p, x: Array.polynomial(x, as_numbers(p)[::-1].tolist()),
+    "polyval": _polyval,
 }

@@ -1,6 +1,7 @@
 """Arrays of encrypted integers."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._clear import as_numbers, flat
+from .._encrypted import operate
 from .._errors import UnsupportedError, from_numpy
 from .._native import Handle
 from .._native import tfhe as native
@@ -138,7 +140,8 @@ class Array(Shaped):
 
     def __pow__(self, other: object) -> "Array":
         # NumPy's operator squares by a ufunc of its own, which gives booleans another type than `power` does.
-        result: Array = self._apply(np.square, self) if type(other) is int and other == 2 else self._apply(np.power, self, other)
+        is_square = type(other) is int and other == 2
+        result: Array = self._apply(np.square, self) if is_square else operate(self, np.power, self, other)
         return result
 
     def _reshaped(self, shape: Sequence[int]) -> "Array":
@@ -164,15 +167,20 @@ class Array(Shaped):
         return self._rearranged(lambda positions: positions[index])
 
     def _reduced(self, reduction: str, axis: Axes, keepdims: bool, dtype: DTypeLike | None = None) -> "Array":
-        axes = self._axes(axis)
+        axes = self._reduced_axes(axis)
         others = [i for i in range(self.ndim) if i not in axes]
         lanes = (self if dtype is None else self.astype(dtype))._permuted([*others, *axes])
         lanes = lanes._reshaped([*self._shape_without(axes, False), math.prod(self.shape[i] for i in axes)])
         result = self._described(native.reduce(lanes, reduction, -1))._reshaped(self._shape_without(axes, keepdims))
         return result if dtype is None else result.astype(dtype)
 
+    def _one_axis(self, axis: int | None) -> int | None:
+        """The axis of a reduction that cannot take several."""
+        with from_numpy():
+            return None if axis is None else operator.index(axis)
+
     def _accumulated(self, reduction: str, axis: int | None, dtype: DTypeLike | None = None) -> "Array":
-        array = self.ravel() if axis is None else self
+        array = self.ravel() if axis is None or not self.shape else self
         if dtype is None:
             return self._described(native.accumulate(array, reduction, array._axis(axis or 0)))
         return array.astype(dtype)._accumulated(reduction, axis or 0).astype(dtype)
@@ -195,11 +203,11 @@ class Array(Shaped):
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Array":
         """The first position of the least element."""
-        return self._reduced("argmin", axis if axis is None else self._axis(axis), keepdims)
+        return self._reduced("argmin", self._one_axis(axis), keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Array":
         """The first position of the greatest element."""
-        return self._reduced("argmax", axis if axis is None else self._axis(axis), keepdims)
+        return self._reduced("argmax", self._one_axis(axis), keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Array":
         """Whether any element is true."""

@@ -12,7 +12,7 @@ from .._clear import as_numbers
 from .._errors import UnsupportedError
 from .._native import tfhe as native
 from ._array import LOGICAL, OPERATIONS, REDUCIBLE, Array
-from ._types import bounds, to_native, type_of
+from ._types import bounds, name_of, type_of
 
 
 def _in_one_type(name: str, values: Sequence[object]) -> list[Array]:
@@ -30,7 +30,7 @@ def _where(condition: object, x: object, y: object) -> Array:
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
+    low, high = _shaped.clip_bounds(a_min, a_max, min, max)
     a = Array._from(a)
     least, greatest = bounds(a._type)
     # NumPy drops a Python integer that bounds nothing, even if it does not fit the type.
@@ -44,9 +44,14 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _concatenate(arrays: Sequence[object], axis: int | None = 0) -> Array:
-    parts = _in_one_type("concatenate", [part if isinstance(part, Array) else as_numbers(part) for part in arrays])
+    parts = _in_one_type("concatenate", list(arrays))
     parts = [part.ravel() for part in parts] if axis is None else parts
     return Array._described(native.concatenate(parts, parts[0]._axis(axis or 0)))
+
+
+def _append(arr: object, values: object, axis: int | None = None) -> Array:
+    # Unlike `concatenate`, it gives a Python integer NumPy's default type.
+    return _concatenate([part if isinstance(part, Array) else as_numbers(part) for part in (arr, values)], axis)
 
 
 def _sort(a: Array, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Array:
@@ -55,9 +60,9 @@ def _sort(a: Array, axis: int | None = -1, kind: object = None, *, stable: objec
 
 
 def _filled(a: Array, fill_value: object, dtype: DTypeLike | None = None) -> Any:
-    """A public constant of an array's shape."""
-    value = Array._described(native.constant(to_native(fill_value, a._type if dtype is None else type_of(dtype))))
-    return np.broadcast_to(value, a.shape)
+    """An array of another's shape. It is a public constant, unless the value is encrypted."""
+    type_ = a._type if dtype is None else type_of(dtype)
+    return np.broadcast_to(Array._from(fill_value, type_).astype(name_of(type_)), a.shape)
 
 
 def _rearranging(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -73,14 +78,22 @@ def _rearranging(function: Callable[..., Any]) -> Callable[..., Array]:
     return rearranged
 
 
+def _type_for(ufunc: np.ufunc, dtype: DTypeLike | None) -> DTypeLike | None:
+    """The type in which a ufunc is asked to reduce or to accumulate."""
+    if ufunc in LOGICAL and dtype is not None and type_of(dtype) != "bool":
+        raise UnsupportedError(f"`numpy.{ufunc.__name__}` gives booleans, and takes no other `dtype`")
+    return bool if ufunc in LOGICAL else dtype
+
+
 def _reduce(
     ufunc: np.ufunc, array: Array, axis: _shaped.Axes = 0, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    return array._reduced(OPERATIONS[ufunc], axis, keepdims, bool if ufunc in LOGICAL else dtype)
+    return array._reduced(OPERATIONS[ufunc], axis, keepdims, _type_for(ufunc, dtype))
 
 
 def _accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DTypeLike | None = None) -> Array:
-    return array._accumulated(OPERATIONS[ufunc], axis, bool if ufunc in LOGICAL else dtype)
+    np.add.accumulate(np.zeros((1,) * array.ndim), axis)  # This checks that there is just one axis.
+    return array._accumulated(OPERATIONS[ufunc], array._axes(axis)[0], _type_for(ufunc, dtype))
 
 
 def _outer(ufunc: np.ufunc, a: object, b: object) -> Any:
@@ -105,7 +118,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "clip": _clip,
     "concatenate": _concatenate,
-    "append": lambda arr, values, axis=None: _concatenate([arr, values], axis),
+    "append": _append,
     "sort": _sort,
     "count_nonzero": lambda a, axis=None, *, keepdims=False: a.astype(bool).sum(axis, keepdims=keepdims),
     "trace": lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1),

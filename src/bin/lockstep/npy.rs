@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Chain, Cursor, Read};
 use std::path::Path;
 
 use lockstep_fhe::ckks::{Output, Tensor};
@@ -11,8 +11,30 @@ use crate::terminal::{Outcome, fail};
 
 /// The most numbers in a file.
 const MOST_NUMBERS: u64 = 1 << 29;
+/// The longest header that NumPy itself reads by default.
+const MOST_HEADER_BYTES: u32 = 10_000;
+/// The header of an array of numbers opens two brackets. The parser's time doubles with each one that is nested.
+const MOST_BRACKETS: usize = 8;
 
-type Opened = NpyFile<BufReader<File>>;
+type Opened = NpyFile<Chain<Cursor<Vec<u8>>, BufReader<File>>>;
+
+/// Opens a file, once its header is known to be quick to parse.
+fn open(path: &Path) -> io::Result<Opened> {
+    let mut file = BufReader::new(File::open(path)?);
+    // The header follows six bytes of magic, two of the version, and its own length, which has two bytes in version 1 and later four.
+    let mut start = Vec::new();
+    file.by_ref().take(12 + u64::from(MOST_HEADER_BYTES)).read_to_end(&mut start)?;
+    let (length, rest) = match start.strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, a, b, ref rest @ ..]) => (u16::from_le_bytes([a, b]).into(), rest),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]), rest),
+        _ => return Err(io::Error::other("it does not start as one; write it with `numpy.save`")),
+    };
+    let brackets = rest.iter().take(length as usize).filter(|byte| b"([{".contains(byte)).count();
+    if length > MOST_HEADER_BYTES || brackets > MOST_BRACKETS {
+        return Err(io::Error::other("its header is too long for an array of real numbers"));
+    }
+    NpyFile::new(Cursor::new(start).chain(file))
+}
 
 fn converted<T: npyz::Deserialize>(file: Opened, convert: fn(T) -> f64) -> io::Result<Vec<f64>> {
     let mut values = Vec::new();
@@ -50,7 +72,7 @@ fn numbers(file: Opened) -> io::Result<Vec<f64>> {
 }
 
 fn shape_and_numbers(path: &Path) -> io::Result<(Vec<usize>, Vec<f64>)> {
-    let file = NpyFile::new(BufReader::new(File::open(path)?))?;
+    let file = open(path)?;
     if file.shape().iter().fold(1u64, |count, &length| count.saturating_mul(length.max(1))) > MOST_NUMBERS {
         return Err(io::Error::other(format!("it has over {MOST_NUMBERS} numbers; split it")));
     }
