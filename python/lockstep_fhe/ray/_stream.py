@@ -23,6 +23,8 @@ from ._worker import IN_FLIGHT, Outcome
 
 SECONDS = 1.0
 """A batch grows until it takes this long, which hides Ray's few milliseconds."""
+GROWTH = 4
+"""A batch is at most this many times as large as the one before it, so that it is sent while that one is computed."""
 MOST_BYTES = 1 << 28
 """The most that a batch's inputs or its results may take, unless it has only one."""
 GPU_WIDTH, CPU_WIDTH = 1024, 8
@@ -109,9 +111,10 @@ class Stream(Iterator[Any]):
             return self._options.batch
         lanes = GPU_WIDTH if member.share.gpus else CPU_WIDTH * max(member.share.cpus, 1)
         wide = lanes / self._options.width if self._options.width else 1
-        # Near the end, smaller batches let the workers finish together.
-        even = max(self._expected - self._taken + len(self._waiting), 0) / len(self._pool.members) or math.inf
-        return math.ceil(max(min(self._sizes.get(member, 1), even / IN_FLIGHT), min(wide, even)))
+        share = max(self._expected - self._taken + len(self._waiting), 0) / len(self._pool.members) or math.inf
+        # Batches shrink again near the end, so that the workers finish together and the last results are quick to send.
+        most = share if share < 2 * wide else share * (1 - 1 / GROWTH)
+        return math.ceil(min(max(self._sizes.get(member, 1), wide), most))
 
     def _take(self) -> Job | None:
         """The next input that can be sent. One that cannot fails at once."""
@@ -135,9 +138,10 @@ class Stream(Iterator[Any]):
         del self._done[index]
         return Job(index, data, random.SystemRandom().random() < self._options.audit)
 
-    def _batch_for(self, member: Member, window: int) -> list[Job]:
+    def _batch_for(self, member: Member) -> list[Job]:
         """Retries and audits come first. New inputs are taken only while the results that wait for their turn are few."""
         size = float(self._size(member))
+        window = (IN_FLIGHT + 1) * sum(self._options.batch or max(self._sizes.get(own, 1), size) for own in self._pool.members)
         batch: list[Job] = []
         for job in sorted(self._waiting, key=lambda job: job.index):
             if len(batch) < min(size, job.company) and not (job.first and job.first[0] is member):
@@ -155,14 +159,14 @@ class Stream(Iterator[Any]):
         members = self._pool.ready()
         if not self._pool.members:
             raise ClusterError("the cluster is closed, or has no worker left")
-        window = (IN_FLIGHT + 1) * sum(map(self._size, members))
         # After a death, each worker has one batch at a time, so that the input at fault can be found.
         jobs = itertools.chain(self._waiting, *(batch for _, batch in self._running.values()))
         for most in [1] if any(job.company < math.inf for job in jobs) else range(1, IN_FLIGHT + 1):
             for member in members:
-                if sum(own is member for own, _ in self._running.values()) < most and (batch := self._batch_for(member, window)):
+                if sum(own is member for own, _ in self._running.values()) < most and (batch := self._batch_for(member)):
                     reply = member.actor.run.remote(*self._program, self._options.pack, [job.arguments for job in batch])
                     self._running[reply] = member, batch
+                    self._sizes.setdefault(member, GROWTH * len(batch))
                     # Until now they have been waiting, so that Ctrl-C while a batch is filled loses none.
                     sent = set(batch)
                     self._waiting = [job for job in self._waiting if job not in sent]
@@ -190,7 +194,7 @@ class Stream(Iterator[Any]):
             self.close()
             raise ClusterError(f"{member.name} could not read the program: {outcomes}")
         each = max(sum(map(len, outcomes)) / len(batch), 1)
-        self._sizes[member] = max(int(min(4 * len(batch), len(batch) * SECONDS / max(seconds, 1e-3), MOST_BYTES / each)), 1)
+        self._sizes[member] = max(int(min(len(batch) * min(GROWTH, SECONDS / max(seconds, 1e-3)), MOST_BYTES / each)), 1)
         for job, outcome in zip(batch, outcomes, strict=True):
             if job.is_audited and not job.first:
                 job.first = member, outcome
