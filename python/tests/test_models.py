@@ -155,6 +155,39 @@ def test_a_rare_feature_may_be_larger_than_the_calibration_showed():
     np.testing.assert_allclose(program.simulate([[0, 0, 8]]), [240], rtol=0.01)
 
 
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        lambda x: x - x[0],
+        lambda x: x[::-1],
+        lambda x: x[:2],
+        lambda x: x.T,
+        lambda x: x - x.T.mean(1),
+        lambda x: x @ x.T,
+        lambda x: x / len(x),
+        lambda x: x - x.ravel().mean(),
+        lambda x: (x, x[:, 2] - x[0, 2]),
+        lambda x: x * [1e12, 0, 0] + x[::-1] * [0, 1, 0],
+        lambda x: np.sqrt(-((x - x[0]) ** 2)) + x,
+        list,
+    ],
+)
+def test_a_function_that_mixes_its_samples_is_refused(mixing):
+    """The last feature is rare."""
+    with pytest.raises(InvalidError, match="depends on the (rest|size) of the batch"):
+        ckks.compile(mixing, np.c_[normal(200, 2), np.arange(200) == 7])
+
+
+def test_a_function_must_take_any_batch_and_may_move_it():
+    def moving(x):
+        return (normal(3, 2) @ x.T).T.reshape(len(x), 1, 3) + np.stack([row[:1] for row in x])[:, None]
+
+    samples = normal(9, 2)
+    np.testing.assert_allclose(ckks.compile(moving, samples).evaluate(samples), moving(samples), atol=1e-5)
+    with pytest.raises(InvalidError, match="must take a batch of any size .* cannot reshape"):
+        ckks.compile(lambda x: (x - x[0]).reshape(1, 2), samples)
+
+
 def test_mistakes_in_a_function_come_back_as_they_are():
     with pytest.raises(ZeroDivisionError):
         ckks.compile(lambda x: 1 // 0, normal(9, 2))

@@ -12,7 +12,6 @@
 
 mod arithmetic;
 mod attributes;
-mod batch;
 mod composite;
 mod images;
 mod node;
@@ -32,7 +31,7 @@ use prost::Message;
 use proto::{GraphProto, ModelProto, NodeProto, ValueInfoProto};
 use types::Type;
 
-use crate::ckks::graph::{Graph, Op, invalid, printable};
+use crate::ckks::graph::{Graph, Op, TRIAL_BATCH, invalid, printable};
 use crate::ckks::{self, Compiler, Output, Program, Tensor};
 use crate::fallible::check_room;
 use crate::{Error, Result};
@@ -196,11 +195,12 @@ impl Model {
             return self.import_sample(sample, Batch::Whole(1));
         }
         let model = self.import_sample(sample, fixed.map_or(Batch::OneOfAny, Batch::OneOf))?;
-        match self.import_graph(sample, Batch::Whole(fixed.unwrap_or(2))) {
+        match self.import_graph(sample, Batch::Whole(fixed.unwrap_or(TRIAL_BATCH))) {
             Ok((graph, values)) => {
                 let outputs =
                     self.graph.output.iter().map(|output| Ok(self.named(&values, &output.name)?.id));
-                batch::check_apart(&model, &graph, &outputs.collect::<Result<Vec<_>>>()?, samples)?;
+                let advice = "keep each sample to itself, or export the model with a batch of 1";
+                model.check_apart(&graph, &outputs.collect::<Result<Vec<_>>>()?, samples, advice)?;
             }
             // The whole batch is past the limits, or the model's constants allow only a batch of one.
             Err(Error::Invalid(_)) => {}
@@ -220,7 +220,7 @@ impl Model {
             _ => Type::Real,
         };
         let size = if let Batch::Whole(size) = batch { size } else { 1 };
-        let mut graph = Graph::default();
+        let mut graph = Graph::for_batch(size);
         graph.name_next(&input.name);
         let id = graph.add_node(Op::Input, &[], &[&[size], sample].concat())?;
         let mut values = Named::from([(input.name.as_str(), Value::new(id, ty))]);

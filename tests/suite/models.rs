@@ -30,7 +30,7 @@ fn network(x: &Array) -> Array {
     let first = conv(x, 1, [4, 2], 1).function(Function::Relu);
     let block = conv(&conv(&first, 2, [4, 4], 1).function(Function::Relu), 3, [4, 4], 1) + &first;
     let last = conv(&block.function(Function::Relu), 4, [8, 4], 2).function(Function::Tanh);
-    last.reshape(&[1, 8, 16]).mean_axis(2).matmul(&uniform(5, &[8, 3], 1.0))
+    last.reshape(&[x.shape().unwrap()[0], 8, 16]).mean_axis(2).matmul(&uniform(5, &[8, 3], 1.0))
 }
 
 /// The program of `network`, and five samples that it has not seen.
@@ -137,6 +137,16 @@ fn a_client_refuses_a_spec_with_no_security() -> Result<()> {
         matches!(ClientSpec::from_bytes(&parts.sealed()), Err(Error::Format(cause)) if cause.contains("insecure"))
     );
     Ok(())
+}
+
+#[test]
+fn code_that_mixes_its_samples_is_refused() {
+    let refusal = |model: fn(&Array) -> Array| {
+        small().compile(&uniform(1, &[9, 2], 1.0), model).unwrap_err().to_string()
+    };
+    assert!(refusal(|x| x - x.slice(0, ..1)).contains("depends on the rest of the batch"));
+    assert!(refusal(|x| x.matmul(&x.transpose())).contains("depends on the rest of the batch"));
+    assert!(refusal(|x| x.reshape(&[1, 2, 1])).contains("must take a batch of any size"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import InvalidError
 from .._held import Held, refuse_kind
 from .._native import Handle
 from .._native import ckks as native
@@ -154,6 +155,8 @@ def compile(
     `calibration` has typical inputs along its first axis, and gives each value's range. `margin` widens those ranges, `tolerance` is the
     error that the polynomials may add to the outputs, and `batch` is the most samples that share a ciphertext. The manual's page on
     models has their defaults.
+
+    A function must take a batch of any size. It is called twice, and is refused if a sample's results depend on the rest of its batch.
     """
     compiler, samples = Held._of(native.compiler(tolerance, margin, batch)), to_native(calibration)
     if isinstance(model, str | os.PathLike):
@@ -164,7 +167,16 @@ def compile(
         refuse_kind("compile", "an ONNX file's path, a ModelProto or a function of arrays", model)
 
     def record(described: tuple[Handle, list[int], int | None]) -> list[Array]:
-        results = model(Array._described(described))
+        inputs = Array._described(described)
+        try:
+            results = model(inputs)
+        except Exception as error:
+            # A batch of one comes first, and a mistake there is raised as it is.
+            if len(inputs) == 1:
+                raise
+            raise InvalidError(
+                f"the function must take a batch of any size along its first axis, but fails on a batch of {len(inputs)}: {error}"
+            ) from error
         outputs: list[Any] = list(results) if isinstance(results, tuple | list) else [results]
         for output in outputs:
             if not isinstance(output, Array):

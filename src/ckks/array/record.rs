@@ -123,14 +123,15 @@ impl Recorder<'_> {
 }
 
 impl Array {
-    /// Records a model of samples of this shape.
+    /// Records a model of a batch of so many samples, each of this shape.
     pub(in crate::ckks) fn record<R: AsRef<[Self]>>(
+        batch: usize,
         shape: &[usize],
         model: impl FnOnce(&Self) -> R,
     ) -> Result<Model> {
-        let mut graph = Graph::default();
+        let mut graph = Graph::for_batch(batch);
         graph.name_next("input");
-        let id = graph.add_node(Op::Input, &[], &[&[1], shape].concat())?;
+        let id = graph.add_node(Op::Input, &[], &[&[batch], shape].concat())?;
         let owner = Arc::new(Mutex::new(graph));
         let results =
             model(&Self { packed: Err(foreign()), symbol: Some(Symbol { graph: owner.clone(), id }) });

@@ -21,6 +21,8 @@ const MAX_NODES: usize = 1 << 16;
 pub(crate) const MAX_ELEMENTS: usize = 1 << 24;
 /// The most terms in all the sums of a graph, which bounds the time and the memory that it takes.
 const MAX_WORK: usize = 1 << 28;
+/// The size of the batch on which a model is tried, to see that it keeps its samples apart.
+pub(crate) const TRIAL_BATCH: usize = 3;
 /// The most characters in a node's name.
 const MAX_NAME: usize = 60;
 
@@ -84,6 +86,8 @@ impl Node {
 pub(crate) struct Graph {
     nodes: Vec<Node>,
     work: usize,
+    /// The work that it may have beyond one sample's.
+    further_work: usize,
     /// The name of the nodes that are added next.
     name: Arc<str>,
 }
@@ -117,6 +121,11 @@ pub(crate) fn printable(name: &str) -> String {
 }
 
 impl Graph {
+    /// An empty graph for a batch of this size. It has room for the work of up to [`TRIAL_BATCH`] samples.
+    pub fn for_batch(batch: usize) -> Self {
+        Self { further_work: (batch.clamp(1, TRIAL_BATCH) - 1) * MAX_WORK, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
@@ -185,7 +194,7 @@ impl Graph {
         let is_batched = self.keeps_batch(&op, operands)? && shape.first() == Some(&1);
         self.nodes.push(Node { op, operands: operands.into(), shape, name: self.name.clone(), is_batched });
         self.work = self.work.saturating_add(size.saturating_mul(self.fan_in(self.len() - 1).max(1)));
-        if self.work > MAX_WORK {
+        if self.work > MAX_WORK + self.further_work {
             return invalid(format!(
                 "the model is too large; it may have {MAX_WORK} products and sums for one sample"
             ));

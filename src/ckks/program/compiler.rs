@@ -11,12 +11,12 @@ use super::simulate::{Noise, errors};
 use super::step::{Step, Work};
 use super::transforms::{Slots, Transforms};
 use super::{Model, Program};
-use crate::Result;
 use crate::ckks::builder::insecure_ring;
-use crate::ckks::graph::{Graph, invalid};
+use crate::ckks::graph::{Graph, TRIAL_BATCH, invalid};
 use crate::ckks::{Array, Params, Rotation, Tensor};
 use crate::progress::checkpoint;
 use crate::rlwe::chain::map_each;
+use crate::{Error, Result};
 
 /// The samples on which a choice of polynomials is tried have at least this many results in all, and are at least so many.
 const TRIAL_RESULTS: usize = 512;
@@ -68,17 +68,31 @@ impl Compiler {
         Self { batch, ..self }
     }
 
-    /// Compiles a function of an array, which gives one or several. The first axis of the samples is the batch, and the function is
-    /// called once, on a batch of one. It finds all ranges itself, so it ignores those that are given, and takes [`Array::function`].
+    /// Compiles a function of an array, which gives one or several. It finds all ranges itself, so it ignores those that are given,
+    /// and takes [`Array::function`].
+    ///
+    /// The first axis of the samples is the batch, and the function must take a batch of any size. It is called twice: on a batch of
+    /// one, which is compiled, and on a larger one. It is refused if a sample's results are not the same in both.
     pub fn compile<R: AsRef<[Array]>>(
         &self,
         samples: &Tensor,
-        model: impl FnOnce(&Array) -> R,
+        mut model: impl FnMut(&Array) -> R,
     ) -> Result<Program> {
         let Some((_, shape)) = samples.shape().split_first() else {
             return invalid("the samples need a first axis, which is the batch");
         };
-        self.compile_model(&Array::record(shape, model)?, samples)
+        let alone = Array::record(1, shape, &mut model)?;
+        let together = Array::record(TRIAL_BATCH, shape, &mut model).map_err(|error| match error {
+            Error::Invalid(_) | Error::Operand { .. } => Error::Invalid(format!(
+                "the function must take a batch of any size along its first axis, but fails on a batch of {TRIAL_BATCH}: {error}"
+            )),
+            error => error,
+        })?;
+        let outputs: Vec<_> = together.outputs.iter().map(|(id, _)| *id).collect();
+        let advice = "keep the batch first and each sample to itself, and use neither the batch's size nor numbers that change from \
+                      call to call";
+        alone.check_apart(&together.graph, &outputs, samples, advice)?;
+        self.compile_model(&alone, samples)
     }
 
     pub(crate) fn compile_model(&self, model: &Model, samples: &Tensor) -> Result<Program> {

@@ -1,6 +1,7 @@
 //! Models that are compiled once, with sample inputs, and then simulated, stored and run. `docs/models.md` has the method.
 
 mod affine;
+mod apart;
 mod batch;
 mod client;
 mod compiler;

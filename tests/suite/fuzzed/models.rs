@@ -38,7 +38,7 @@ fn layer(x: &Array, earlier: &[Array], [kind, a, b]: [u8; 3]) -> Result<Array> {
         3 => x.permute_axes([&[0, 2, 1, 3], &[0, 3, 1, 2], &[0, 1, 3, 2]][axis - 1]),
         4 => x.slice(axis as isize, usize::from(b) % shape[axis]..),
         5 => Array::concatenate(&[x, other], axis as isize),
-        6 => x.mean_axis(3).reshape(&[1, 1, shape[2], shape[1]]),
+        6 => x.mean_axis(3).reshape(&[shape[0], 1, shape[2], shape[1]]),
         7 => x * &tensor(&[shape[1], 1, 1], b) + &tensor(&[shape[3]], a),
         8 => x + other,
         9 => x * other,
