@@ -144,6 +144,7 @@ functions! { register;
     }
     fn conjugate(value: Held<Fhe>) -> Leveled { leveled(value.conjugate())? }
     fn bootstrap(value: Held<Fhe>) -> Leveled { leveled(value.bootstrap())? }
+    fn without_witness(value: Held<Fhe>) -> Leveled { leveled(value.without_witness())? }
 
     fn combine_array(array: Held<Array>, operator: char, other: Operand) -> Described {
         described(match other {
@@ -172,6 +173,7 @@ functions! { register;
     fn take(array: Held<Array>, axis: isize, indices: Numbers<usize>) -> Described { described(array.take(axis, &indices.0))? }
     fn concatenate(arrays: Vec<Held<Array>>, axis: isize) -> Described { described(Array::concatenate(&all(&arrays), axis))? }
     fn bootstrap_array(array: Held<Array>) -> Described { described(array.bootstrap())? }
+    fn array_without_witness(array: Held<Array>) -> Described { described(array.without_witness())? }
     fn array_polynomial(array: Held<Array>, coefficients: Numbers<f64>) -> Described { described(array.polynomial(&coefficients.0))? }
     fn is_recorded(array: Held<Array>) -> bool { array.function(Function::Relu).shape().is_ok() }
     fn function(array: Held<Array>, name: String) -> Described { described(array.function(function_named(&name, 0.0)?))? }

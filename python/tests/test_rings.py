@@ -87,6 +87,10 @@ def test_an_array_refreshes_itself(root):
         x, clear = x * x - 0.5, clear * clear - 0.5
     assert x.bootstrap().level == client.params.depth and client.params.bootstrapping
     np.testing.assert_allclose(client.decrypt(server.compute(x.bootstrap())), clear, atol=1e-3)
+    bare = server.compute(x.without_witness())
+    assert len(bare.to_bytes()) < len(server.compute(x).to_bytes())
+    np.testing.assert_allclose(client.decrypt(bare), clear, atol=1e-3)
+    assert server.load(client.encrypt_slots([0.5])).without_witness().level == client.params.depth
 
 
 def test_ckks_slots_and_prepared_operands():

@@ -230,6 +230,13 @@ class Array(Shaped):
         """The same elements with the whole depth again. The parameters must come from `Builder.bootstrapping`."""
         return self._described(native.bootstrap_array(self))
 
+    def without_witness(self) -> "Array":
+        """The same elements without the record of their bootstraps' errors, for a state that is saved and loaded without end.
+
+        **Decryption then cannot notice** that a value was outside the bound at one of those bootstraps.
+        """
+        return self._described(native.array_without_witness(self))
+
 
 def _differences(range: Range) -> Range:
     """The range of the difference of two numbers in a range."""

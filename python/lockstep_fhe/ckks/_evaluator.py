@@ -24,6 +24,10 @@ class Fhe(Ckks, _rlwe.Fhe):
         """The same slots with the whole depth again. The parameters must come from `Builder.bootstrapping`."""
         return self._leveled(native.bootstrap(self))
 
+    def without_witness(self) -> "Fhe":
+        """The same slots without the record of their bootstraps' errors: see `Array.without_witness`."""
+        return self._leveled(native.without_witness(self))
+
 
 def _arrays_and_rows(values: object) -> tuple[list[Array], list[Fhe]]:
     found = leaves(values)
