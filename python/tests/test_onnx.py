@@ -143,6 +143,10 @@ def test_scikit_learns_older_opsets_keep_their_meanings(older):
     check(model(SEQUENCE, older, opset=11, producer="skl2onnx"), normal(20, *SEQUENCE), encrypt=False)
 
 
+def test_a_log_softmax_is_finite_where_its_softmax_rounds_to_zero():
+    check(model(ROW, node("LogSoftmax")), 1000 * normal(20, *ROW), encrypt=False)
+
+
 def test_gemm_takes_stacks_since_opset_29():
     proto, samples = model(SEQUENCE, node("Gemm", ..., normal(4, 2), transA=1), opset=29), normal(20, *SEQUENCE)
     [wanted] = ReferenceEvaluator(proto).run(None, {"x": samples})

@@ -49,8 +49,8 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
             |call| call.graph.matmul(call.input(0)?, call.input(1)?).and_then(|id| call.like_first(id))
         }
         "Gemm" => |call| gemm(call).and_then(|id| call.like_first(id)),
-        "Softmax" => |call| real(softmax(call)),
-        "LogSoftmax" => |call| real(softmax(call).and_then(|shares| call.graph.unary(shares, Unary::Log))),
+        "Softmax" => |call| real(softmax(call, Op::Softmax)),
+        "LogSoftmax" => |call| real(softmax(call, Op::LogSoftmax)),
         "ArgMax" => |call| position_of_extreme(call, 1.0),
         "ArgMin" => |call| position_of_extreme(call, -1.0),
         _ => return activation(name).or(reduction(name)),
@@ -112,15 +112,15 @@ fn gemm(call: &mut Call<'_>) -> Result<Id> {
     call.graph.add(product, bias)
 }
 
-fn softmax(call: &mut Call<'_>) -> Result<Id> {
+fn softmax(call: &mut Call<'_>, along: fn(usize) -> Op) -> Result<Id> {
     let (x, shape) = (call.input(0)?, call.shape(0)?);
     if call.opset >= 13 {
-        return call.graph.add_node(Op::Softmax(call.axis(call.int("axis", -1))?), &[x], &[]);
+        return call.graph.add_node(along(call.axis(call.int("axis", -1))?), &[x], &[]);
     }
     // Earlier opsets take the axis and all those after it as one.
     let axis = call.axis(call.int("axis", 1))?;
     let rows = call.graph.reshape(x, &[&shape[..axis], &[shape[axis..].iter().product()]].concat())?;
-    let shares = call.graph.add_node(Op::Softmax(axis), &[rows], &[])?;
+    let shares = call.graph.add_node(along(axis), &[rows], &[])?;
     call.graph.reshape(shares, &shape)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Graph, Id, Op, Window};
 use crate::Result;
-use crate::ckks::approximation::elementary::exp;
+use crate::ckks::approximation::elementary::{exp, ln};
 use crate::fallible::zeros;
 use crate::shape::{MAX_AXES, flat, unflatten};
 
@@ -111,7 +111,7 @@ impl Graph {
             Op::Mul if !self.is_linear(id) => {
                 values.iter_mut().zip(operand(0).iter().zip(operand(1))).for_each(|(to, (a, b))| *to = a * b);
             }
-            &(Op::Softmax(axis) | Op::Argmax(axis) | Op::Normalise(axis)) => {
+            &(Op::Softmax(axis) | Op::LogSoftmax(axis) | Op::Argmax(axis) | Op::Normalise(axis)) => {
                 let from = &self[node.operands[0]].shape;
                 let stride = from[axis + 1..].iter().product::<usize>() * samples;
                 along_axis(&node.op, operand(0), &mut values, [from[axis], node.shape[axis]], stride);
@@ -166,13 +166,18 @@ fn along_axis(op: &Op, from: &[f64], to: &mut [f64], lengths: [usize; 2], stride
         for offset in 0..stride {
             let mut run: Vec<f64> = from[offset..].iter().step_by(stride).copied().collect();
             let first_largest = (0..run.len()).fold(0, |best, i| if run[i] > run[best] { i } else { best });
-            if let (Op::Softmax(_), largest) = (op, run[first_largest]) {
+            let largest = run[first_largest];
+            if let Op::Softmax(_) | Op::LogSoftmax(_) = op {
                 run.iter_mut().for_each(|x| *x = exp(*x - largest));
             }
             let total =
                 Some(run.iter().map(|x| x.abs()).sum()).filter(|&total: &f64| total != 0.0).unwrap_or(1.0);
-            for (to, x) in to[offset..].iter_mut().step_by(stride).zip(run) {
-                *to = if let Op::Argmax(_) = op { first_largest as f64 } else { x / total };
+            for (i, to) in to[offset..].iter_mut().step_by(stride).enumerate() {
+                *to = match op {
+                    Op::Argmax(_) => first_largest as f64,
+                    Op::LogSoftmax(_) => from[offset + i * stride] - largest - ln(total),
+                    _ => run[i] / total,
+                };
             }
         }
     }

@@ -56,8 +56,10 @@ pub(crate) enum Op {
     /// Of images and constant weights, which are (outputs, channels in a group, height, width).
     Conv(Window),
     Unary(Unary),
-    /// Only a client can do the rest, after decryption. The first three work along an axis.
+    /// Only a client can do the rest, after decryption. The first four work along an axis.
     Softmax(usize),
+    /// The logarithm of a softmax, which stays finite where the softmax itself rounds to zero.
+    LogSoftmax(usize),
     Argmax(usize),
     /// Divides by the sum of the magnitudes.
     Normalise(usize),
@@ -205,7 +207,14 @@ impl Graph {
     fn keeps_batch(&self, op: &Op, operands: &[Id]) -> Result<bool> {
         let is_batched = operands.iter().any(|&operand| self[operand].is_batched);
         match op {
-            Op::Take(0, _) | Op::Sum(0) | Op::Softmax(0) | Op::Argmax(0) | Op::Normalise(0) if is_batched => {
+            Op::Take(0, _)
+            | Op::Sum(0)
+            | Op::Softmax(0)
+            | Op::LogSoftmax(0)
+            | Op::Argmax(0)
+            | Op::Normalise(0)
+                if is_batched =>
+            {
                 invalid(
                     "it works along the first axis, which is taken to be the batch; keep the batch first, and each sample to itself",
                 )
@@ -235,7 +244,9 @@ impl Graph {
             }
             (Op::Broadcast, [x]) => broadcast(x, given),
             (&(Op::Sum(axis) | Op::Argmax(axis)), &[x]) if x.get(axis) > Some(&0) => Ok(resized(x, axis, 1)),
-            (&(Op::Softmax(axis) | Op::Normalise(axis)), &[x]) if axis < x.len() => Ok(x.into()),
+            (&(Op::Softmax(axis) | Op::LogSoftmax(axis) | Op::Normalise(axis)), &[x]) if axis < x.len() => {
+                Ok(x.into())
+            }
             (Op::Unary(_) | Op::Lookup(_), &[x]) => Ok(x.into()),
             (Op::Mul, [a, b]) if is_constant(0) || is_constant(1) || a == b => broadcast(a, b),
             (Op::Add, [a, b]) => broadcast(a, b),

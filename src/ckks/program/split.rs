@@ -33,7 +33,12 @@ impl Tail {
 fn needs_client(op: &Op) -> bool {
     matches!(
         op,
-        Op::Softmax(_) | Op::Argmax(_) | Op::Normalise(_) | Op::Lookup(_) | Op::Unary(Unary::IsPositive)
+        Op::Softmax(_)
+            | Op::LogSoftmax(_)
+            | Op::Argmax(_)
+            | Op::Normalise(_)
+            | Op::Lookup(_)
+            | Op::Unary(Unary::IsPositive)
     )
 }
 
