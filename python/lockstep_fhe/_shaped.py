@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import NDArray
 
-from ._encrypted import Encrypted
-from ._errors import InvalidError, UnsupportedError, from_numpy
+from ._encrypted import Encrypted, call_with
+from ._errors import Error, InvalidError, UnsupportedError, from_numpy
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -19,10 +21,35 @@ if TYPE_CHECKING:
 A = TypeVar("A", bound="Shaped")
 Axes = int | tuple[int, ...] | None
 
+_UNLIKE_FUNCTIONS = {"astype", "clip", "flatten", "reshape", "transpose"}
+"""NumPy's methods that have no function with the same arguments."""
+
+
+def _with_numpys_arguments(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that also takes the defaults of NumPy's further arguments, and refuses other values with the package's own error."""
+
+    @wraps(method)
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        try:
+            return method(*arguments, **options)
+        except TypeError as error:
+            if isinstance(error, Error):
+                raise
+        # Matching the signatures is slow, so it is done only for a call that has failed.
+        return call_with(f"ndarray.{name}" if name in _UNLIKE_FUNCTIONS else name, method, arguments, options)
+
+    return wrapped
+
 
 class Shaped(Encrypted):
     shape: tuple[int, ...]
     """The length of each axis, which is public."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in dir(np.ndarray):
+            if not name.startswith("_") and inspect.isfunction(method := getattr(cls, name, None)):
+                setattr(cls, name, _with_numpys_arguments(name, method))
 
     def _reshaped(self, shape: Sequence[int]) -> Self:
         raise AssertionError("each scheme has its own")

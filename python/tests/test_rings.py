@@ -79,6 +79,16 @@ def test_functions_on_a_range_keep_their_error():
         ckks.Params.builder().dry_run(np.exp, x)
 
 
+def test_methods_take_numpys_defaults_and_refuse_its_other_arguments():
+    def dry_run(function):
+        return ckks.Params.builder().dry_run(function, [[1, 2], [3, 4]])
+
+    assert dry_run(lambda x: x.sum(0, None, out=None).mean(dtype=None)).outputs == 5
+    for call in [lambda x: x.sum(out=np.zeros(())), lambda x: x.var(where=False), lambda x: x.reshape(4, order="F")]:
+        with pytest.raises(UnsupportedError, match="does not take these arguments"):
+            dry_run(call)
+
+
 def test_an_array_refreshes_itself(root):
     client = ckks.ClientKey.open(root / "tests/files/v2/ckks-refresh-client")
     server = ckks.Evaluator(client.server_key(), "cpu")
