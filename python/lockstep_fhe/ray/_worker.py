@@ -64,6 +64,9 @@ class Worker:
         try:
             loaded = [pickle.loads(arguments) for arguments in inputs]
             with self._turn:
+                # To Ray, a batch that waits for its turn is already running, so `ray.cancel` only marks it.
+                if ray.get_runtime_context().is_canceled():
+                    return ["its stream was closed"] * len(inputs), 0.0
                 start = time.perf_counter()
                 results = [self._record(program, arguments) for arguments in loaded]
                 if not isinstance(program, ckks.Program):
