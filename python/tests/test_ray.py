@@ -206,13 +206,19 @@ with Cluster(client.server_key(), device="cpu") as cluster:
     [reporter] = [process for process in processes if any(word.endswith("dashboard.py") for word in process.cmdline())]
     assert "--disable-frontend" in reporter.cmdline() and reporter.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
     assert pathlib.Path(reporter.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
+    unfinished = cluster.map(lambda a: a, [client.encrypt(1)] * 3, batch=1)
+    next(unfinished)
+unfinished.close()
 assert not ray.is_initialized() and os.environ["HOME"] == home
 with Cluster(client.server_key(), device="cpu") as second:
     assert len(second.workers) == 1
+    ray.shutdown()
+    assert second.workers == []
 """
 
 
 def test_a_ray_that_it_starts_keeps_to_loopback_and_is_stopped(root):
-    environment = os.environ | {"RAY_ADDRESS": "local"}
+    # With this, a call to a Ray that has been shut down is an error, and does not start another.
+    environment = os.environ | {"RAY_ADDRESS": "local", "RAY_ENABLE_AUTO_CONNECT": "0"}
     ran = subprocess.run([sys.executable, "-c", OWN_RAY], cwd=root, env=environment, capture_output=True, text=True, check=False)
     assert (ran.returncode, ran.stdout) == (0, "{'127.0.0.1'}\n"), ran.stderr

@@ -91,8 +91,8 @@ class Cluster:
         A bad input raises an `InputError` in its turn, and the iterator can go on after that. With `return_errors`, it gives the error
         in the result's place. A failed audit always raises an `AuditError`. The iterator's `close` ends it early.
         """
-        if self._pool is None:
-            raise ClusterError("the cluster is closed")
+        if self._pool is None or not self._pool.is_open():
+            raise ClusterError("the cluster is closed, or has no worker left")
         if not callable(program) and getattr(program, "_KIND", None) != f"{self._scheme}.Program":
             refuse_kind("map", f"a function, or a program for its {self._scheme} key", program)
         if not isinstance(inputs, Iterable):

@@ -4,11 +4,12 @@ import itertools
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import ActorHandleNotFoundError, RayError, RayTaskError
 
 from .. import _native
 from ._errors import ClusterError
@@ -68,9 +69,15 @@ class Pool:
         starting = actor.start.remote(_native.ARITHMETIC_VERSION, share.device, self._environment | threads, *self._keys)
         return Member(next(self._numbers), share, actor, starting, false_starts=false_starts)
 
+    def is_open(self) -> bool:
+        """Whether Ray may be called. After a shutdown, even `ray.kill` or `ray.cancel` would start another, open to the network."""
+        return bool(self.members) and ray.is_initialized()
+
     def ready(self) -> list[Member]:
         """The workers that have started. One that cannot is an error, unless it merely died."""
         with self._lock:
+            if not self.is_open():
+                self.members.clear()
             for member in [member for member in self.members if member.name is None]:
                 if ray.wait([member.starting], timeout=0)[0]:
                     self._admit(member)
@@ -126,5 +133,8 @@ class Pool:
 
     def close(self) -> None:
         with self._lock:
-            while self.members:
-                ray.kill(self.members.pop().actor)
+            while self.is_open():
+                # A Ray that was started again does not know the actors of the one before.
+                with suppress(ActorHandleNotFoundError):
+                    ray.kill(self.members.pop().actor)
+            self.members.clear()

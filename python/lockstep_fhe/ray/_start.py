@@ -52,7 +52,7 @@ class Connection:
         """Gives the environment variables that a worker must set, to have the user's home folder again."""
         if not ray.is_initialized():
             try:
-                self._connect(address or services.get_ray_address_from_environment(None, None))  # type: ignore[arg-type]
+                self._connect(address or None)
             except Exception as error:
                 ray.shutdown()
                 raise ClusterError(f"could not reach Ray: {error}") from error
@@ -61,10 +61,13 @@ class Connection:
         return {"HOME": str(Path.home())} if self._is_private else {}
 
     def _connect(self, address: str | None) -> None:
-        if address not in (None, "local"):
+        # Ray would resolve these itself, but if `RAY_ADDRESS` were "local" it would then start without our settings.
+        if address in (None, "auto"):
+            address = services.get_ray_address_from_environment(address, None)  # type: ignore[arg-type]
+        self._is_private = address in (None, "local")
+        if not self._is_private:
             ray.init(address)
             return
-        self._is_private = True
         with private_settings(_home().name):
             ray.init("local", include_dashboard=False, logging_level=logging.WARNING, _node_ip_address="127.0.0.1")
 

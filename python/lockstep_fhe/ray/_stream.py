@@ -100,8 +100,9 @@ class Stream(Iterator[Any]):
 
     def close(self) -> None:
         """Ends it early. The batches that workers have not begun are dropped."""
-        for reply in self._running:
-            ray.cancel(reply)
+        if self._pool.is_open():
+            for reply in self._running:
+                ray.cancel(reply)
         self._running, self._waiting, self._done = {}, [], {}
         self._is_exhausted, self._given = True, self._taken
 
