@@ -16,8 +16,8 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 /// change may: another machine must give the same.
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
-        (INSECURE_CLASSIC, "4c27e5c4e23e8ad6ed521a72ef9fb850413a73a99c630a722637c29c59f495cf"),
-        (INSECURE_MULTI_BIT, "1380d869d4a6dff60c9574fee7fdf38cdd1ec71513c8c4900419c09da0a1bb2d"),
+        (INSECURE_CLASSIC, "b1f626d2077c08979f0659f5c071f67ead244abdb9c823d22de3b519a5518233"),
+        (INSECURE_MULTI_BIT, "9a7336c060a0eb9d177c307fb40b0dd50363f617bd081b50771d6adc3a69d618"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);
@@ -54,8 +54,8 @@ fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
 
 fn the_real_sets_divide_with_known_bytes(device: &Device) {
     let known = [
-        (Params::CLASSIC, "c068cd86a68f492744a825be10291101de79f2a17225ecd71684e78262c9eb8e"),
-        (Params::MULTI_BIT, "4745d25b7edecb112e4d43ee35daff0f79f0900170e248923c5ee7551cf95685"),
+        (Params::CLASSIC, "a9d47312cab3a248587350bfa6dcd64b77301dd2d9a3317963e1a0cc15f855c9"),
+        (Params::MULTI_BIT, "ca78c091bb92df6930236baf5ef9065f268187d37925fb9ca17c274ef1994206"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);

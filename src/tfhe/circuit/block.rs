@@ -178,6 +178,9 @@ impl Add for Block {
 impl Mul<i32> for Block {
     type Output = Self;
     fn mul(mut self, factor: i32) -> Self {
+        if factor == 1 {
+            return self;
+        }
         self.linear.weights =
             self.linear.weights.map(|weight| (i32::from(weight) * factor).clamp(-99, 99) as i8);
         self.linear.constant *= factor;

@@ -41,6 +41,8 @@ pub(super) struct Carries {
     leaves: Vec<Leaf>,
     /// One bootstrap a position, each after the one before, in place of the tree.
     ripple: bool,
+    /// No carry is needed in fewer levels than this, so one that could be may take a cheaper way.
+    patience: u32,
     /// By the first position, the end, and the weight. Runs from position 0 are carries, the others states.
     built: FxHashMap<(usize, usize, i32), Block>,
     /// The ripple so far, each carry at whatever weight it was first asked for.
@@ -55,7 +57,12 @@ impl Carries {
 
     pub fn tree(leaves: impl IntoIterator<Item = Leaf>) -> Self {
         let leaves = leaves.into_iter().collect();
-        Self { leaves, ripple: false, built: FxHashMap::default(), rippled: vec![Block::zero()] }
+        Self { leaves, ripple: false, patience: 0, built: FxHashMap::default(), rippled: vec![Block::zero()] }
+    }
+
+    /// The same network, for a user that needs no carry before the one out of the last position.
+    pub fn all_at_once(self) -> Self {
+        Self { patience: levels_to_reach(self.leaves.len()), ..self }
     }
 
     /// Here a carry says that some earlier digit is not zero.
@@ -77,8 +84,17 @@ impl Carries {
                 c.lookup(self.leaves[0].block, |value| weight * i32::from((self.leaves[0].state)(value) > 0))
             }
             levels => {
-                let known = reach(levels - 1);
-                let sum = self.carry(c, known, 1) + self.weighted_states(c, known..i, 4usize.pow(levels - 2));
+                // Within a group of four, the carry into the group and the positions' own states are enough, as in Brent and
+                // Kung's adder. That takes one more level, but no state of a part of the group.
+                let group = i - (i - 1) % 4;
+                let (known, mut part) = match levels_to_reach(group) < self.patience && group < i {
+                    true => (group, 1),
+                    false => (reach(levels - 1), 4usize.pow(levels - 2)),
+                };
+                while part >= i - known && part > 1 {
+                    part /= 4;
+                }
+                let sum = self.carry(c, known, 1) + self.weighted_states(c, known..i, part);
                 c.lookup(sum, |sum| weight * i32::from(sum > 0))
             }
         };

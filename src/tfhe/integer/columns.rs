@@ -105,7 +105,7 @@ impl Sum {
     fn reduce_by_columns(&mut self, c: &mut Circuit<'_>) {
         let mut carries = Vec::new();
         for terms in &mut self.terms {
-            terms.extend(carries.drain(..));
+            interleave(terms, std::mem::take(&mut carries));
             while terms.len() > Bounds::FULL.max as usize || !Bounds::of(&*terms).fits(Bounds::RIPPLE) {
                 let (low, high) = split(c, take_group(terms));
                 terms.push_back(low);
@@ -143,6 +143,17 @@ impl Sum {
             terms.extend(next);
         }
     }
+}
+
+/// Adds digits to a column. One goes after each pair of terms that leaves room for just one, and the others go last.
+fn interleave(terms: &mut VecDeque<Block>, digits: Vec<Block>) {
+    let mut digits = digits.into_iter();
+    for pair in Vec::from(std::mem::take(terms)).chunks(2) {
+        let has_room = Bounds::of(pair).fits(Bounds::RIPPLE) && Bounds::of(pair).max + 6 > Bounds::FULL.max;
+        terms.extend(pair);
+        terms.extend(has_room.then(|| digits.next()).flatten());
+    }
+    terms.extend(digits);
 }
 
 /// Takes the first term, and as many of the next few as fit one bootstrap with it.

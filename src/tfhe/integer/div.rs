@@ -21,8 +21,7 @@ pub(crate) fn div_rem(c: &mut Circuit<'_>, dividend: Number<'_>, divisor: Number
         return div_clear::div_rem(c, dividend, &divisor);
     }
     // Numbers whose high digits are known to be zero are divided at the width that they have.
-    let is_used = |&i: &usize| [dividend, divisor].iter().any(|x| x.digits[i].known() != Some(0));
-    let width = (0..dividend.len()).rfind(is_used).map_or(1, |last| last + 1);
+    let width = dividend.used().max(divisor.used());
     if width < dividend.len() {
         let [mut quotient, mut remainder] = div_rem(
             c,
@@ -66,30 +65,34 @@ struct Multiple {
 }
 
 impl Multiple {
-    fn new(c: &mut Circuit<'_>, digits: Vec<Block>) -> Self {
-        let mut higher_nonzero = Carries::of_nonzero(c, digits.iter().rev());
-        let top = |(above, &digit): (usize, &Block)| {
-            let too_large = higher_nonzero.carry(c, above, 1);
-            c.lookup2(digit, too_large, |digit, too_large| if too_large != 0 { 4 } else { digit })
-        };
-        let mut tops: Vec<_> = digits.iter().rev().enumerate().map(top).collect();
-        tops.reverse();
-        Self { digits, tops }
+    /// The divisor, and then its multiples, each of which has one digit more.
+    fn all<const COUNT: usize>(c: &mut Circuit<'_>, multiples: [Vec<Block>; COUNT]) -> [Self; COUNT] {
+        let width = multiples[0].len();
+        let mut higher_nonzero = Carries::of_nonzero(c, multiples[0].iter().rev());
+        multiples.map(|digits| {
+            // If the divisor ends at a digit, its multiples end at the next. So one search serves them all.
+            let top = |i: usize| {
+                let next = if digits.len() > width { digits[i + 1] } else { Block::zero() };
+                let too_large =
+                    higher_nonzero.carry(c, width - 1 - i, 4) + c.lookup(next, |next| 4 * next.signum());
+                c.lookup(digits[i] + too_large, |top| top.min(4))
+            };
+            Self { tops: (0..width).rev().map(top).collect::<Vec<_>>().into_iter().rev().collect(), digits }
+        })
     }
 
-    /// Starts on `remainder - self`: each digit's difference, and the borrow into each.
+    /// Starts on `remainder - self`: the borrow into each digit, and out of the last.
     fn trial(&self, c: &mut Circuit<'_>, remainder: &[Block]) -> Trial {
         let top = remainder.len() - 1;
         let subtrahend = self.digits[..top].iter().chain([&self.tops[top]]);
-        let differences: Vec<_> = remainder.iter().zip(subtrahend).map(|(&r, &d)| r - d).collect();
-        let mut carries = Carries::new(c, differences.iter().map(|&difference| Leaf::sign_of(-difference)));
+        let leaves = remainder.iter().zip(subtrahend).map(|(&r, &d)| Leaf::sign_of(d - r));
+        let mut carries = Carries::new(c, leaves).all_at_once();
         let borrows = (0..=top).map(|i| carries.carry(c, i, 1)).collect();
-        Trial { differences, borrows, fits: FITS - carries.carry(c, top + 1, FITS) }
+        Trial { borrows, fits: FITS - carries.carry(c, top + 1, FITS) }
     }
 }
 
 struct Trial {
-    differences: Vec<Block>,
     borrows: Vec<Block>,
     /// [`FITS`] if the multiple is at most the remainder, or else 0.
     fits: Block,
@@ -98,11 +101,11 @@ struct Trial {
 /// Restoring division with one bit of the quotient a step, at three bootstraps for each digit of the remainder.
 fn restoring_radix_2(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
     let twice = doubled(c, Number::unsigned(divisor));
-    let multiples = [twice, divisor.to_vec()].map(|digits| Multiple::new(c, digits));
+    let [once, twice] = Multiple::all(c, [divisor.to_vec(), twice]);
     let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
     for step in (0..dividend.len()).rev() {
-        let [high, low] = multiples.each_ref().map(|multiple| {
-            let Trial { borrows, fits, .. } = multiple.trial(c, &remainder[step..]);
+        let [high, low] = [&twice, &once].map(|multiple| {
+            let Trial { borrows, fits } = multiple.trial(c, &remainder[step..]);
             for (i, digit) in remainder[step..].iter_mut().enumerate() {
                 *digit = select_digit(
                     c,
@@ -127,15 +130,17 @@ fn restoring_radix_4(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block])
     let mut thrice = Sum::new(twice.len());
     thrice.add(0, divisor, 1);
     thrice.add(0, &twice, 1);
-    let multiples = [divisor.to_vec(), twice, thrice.digits(c)].map(|digits| Multiple::new(c, digits));
+    let thrice = thrice.digits(c);
+    let multiples = Multiple::all(c, [divisor.to_vec(), twice, thrice]);
     let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
     for step in (0..dividend.len()).rev() {
         let trials = multiples.each_ref().map(|multiple| multiple.trial(c, &remainder[step..]));
         let fits = [trials[0].fits, trials[1].fits, trials[2].fits, Block::zero()];
         for (i, digit) in remainder[step..].iter_mut().enumerate() {
             let mut sum = masked(c, *digit, fits[0]);
-            for (k, trial) in trials.iter().enumerate() {
-                let difference = c.lookup(trial.differences[i], |value| value & 3) - trial.borrows[i];
+            let clean = c.refresh(*digit);
+            for (k, (multiple, trial)) in multiples.iter().zip(&trials).enumerate() {
+                let difference = clean - multiple.digits[i] - trial.borrows[i];
                 sum = sum + masked(c, difference, (fits[k + 1] - fits[k] + FITS).within(FITS));
             }
             *digit = sum.within(3);

@@ -41,6 +41,11 @@ impl<'a> Number<'a> {
         self.digits.len()
     }
 
+    /// The digits up to the last that is not known to be zero, and at least one.
+    pub fn used(&self) -> usize {
+        self.digits.iter().rposition(|digit| digit.known() != Some(0)).map_or(1, |last| last + 1)
+    }
+
     pub fn top(&self) -> Block {
         self.digits[self.len() - 1]
     }

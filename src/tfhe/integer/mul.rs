@@ -6,7 +6,11 @@ use super::Number;
 use super::add::{bound, terms, truncate};
 use super::columns::Sum;
 use super::select::select;
+use crate::tfhe::Plan;
 use crate::tfhe::circuit::{Block, Circuit};
+
+/// Up to this many digits, a product's columns are too short to gain from [`partial_product`], which would cost them a level.
+const FEW_DIGITS: usize = 4;
 
 /// `a * b` in `width` columns.
 pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: usize) -> Sum {
@@ -17,6 +21,39 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
         (Some(factor), _) => return times_clear(c, b, &factor, width),
         _ => {}
     }
+    if a.used().min(b.used()) <= FEW_DIGITS {
+        return in_halves(c, a, b, width);
+    }
+    // A square's mirrored terms are then equal nodes, which the builder merges.
+    let is_square = a.len() == b.len()
+        && a.signed == b.signed
+        && a.digits.iter().zip(b.digits).all(|(&x, &y)| (x - y).known() == Some(0));
+    let plan = c.plan;
+    let mut sum = Sum::new(width);
+    for i in 0..=a.len() {
+        for j in (0..=b.len()).take(width.saturating_sub(i)) {
+            let [left, right] = if is_square && i > j { [j, i] } else { [i, j] };
+            let [left, right] = [Factor::new(a, left), Factor::new(b, right)];
+            let mut push = |part: fn(i32) -> i32| {
+                let term = |x: i32, y: i32| part(partial_product(&left, x, &right, y));
+                sum.push(i + j, c.lookup2(left.digit, right.digit, term));
+            };
+            if i + j + 1 == width {
+                push(|term| term & 3);
+            } else if plan == Plan::Shallow && i % 5 == 2 {
+                // Two terms leave room for a digit in their bootstrap, and the tree's first level has no digits but these halves.
+                push(|term| term >> 1);
+                push(|term| term - (term >> 1));
+            } else {
+                push(|term| term);
+            }
+        }
+    }
+    sum
+}
+
+/// `a * b`, from the low and the high digit of each product of two digits.
+fn in_halves(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: usize) -> Sum {
     let mut sum = Sum::new(width);
     for (i, &x) in a.digits.iter().enumerate() {
         for (j, &y) in b.digits.iter().enumerate().take(width.saturating_sub(i)) {
@@ -28,6 +65,37 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
         }
     }
     sum
+}
+
+/// A digit of one operand, or the zero above its last.
+struct Factor<'a> {
+    number: Number<'a>,
+    index: usize,
+    digit: Block,
+}
+
+impl<'a> Factor<'a> {
+    fn new(number: Number<'a>, index: usize) -> Self {
+        Self { number, index, digit: number.digits.get(index).copied().unwrap_or_else(Block::zero) }
+    }
+
+    /// The multiple of the other factor's upper bit that a partial product with this digit gains and loses. It gains what the
+    /// digit below has carried, and loses four times what it carries itself. Only a digit that can be 2 or 3 carries.
+    fn correction(&self) -> i32 {
+        let carries =
+            |i: usize| self.number.digits.get(i).is_some_and(|x| self.number.worth(i, x.max()) >= 2);
+        i32::from(self.index > 0 && carries(self.index - 1)) - 4 * i32::from(carries(self.index))
+    }
+}
+
+/// The product of two digits, less a part that is carried to their neighbours' products in the next column.
+///
+/// A plain product is from 0 to 9, which is too wide to be summed cheaply. Each digit's upper bit is a good guess at its share of
+/// the carry, and the next product of that digit can add it back for nothing. What is left, `x*y - 3*(x/2) - 3*(y/2)`, is
+/// from -3 to 3. So a product is one bootstrap, and two of them and a digit fit one more.
+fn partial_product(left: &Factor<'_>, x: i32, right: &Factor<'_>, y: i32) -> i32 {
+    let (x, y) = (left.number.worth(left.index, x), right.number.worth(right.index, y));
+    x * y + (x >> 1) * right.correction() + (y >> 1) * left.correction()
 }
 
 /// The wrapped product, and whether it overflowed.
