@@ -1,15 +1,17 @@
 """What Python and Ray add to a computation's time: python python/benchmarks/overhead.py [DEVICE [additions | network | cluster]...]
 
-Python is timed in turn with the same work in `lockstep bench`, and a cluster of one worker in turn with one evaluator.
+Python is timed in turn with the same work in `lockstep bench`, and a cluster of one worker in turn with one evaluator. A
+job of a few milliseconds is quicker in a new process than in an old one, in either language, so each side gets a new one each time.
 """
 
 import json
-import os
+import multiprocessing
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +20,6 @@ import numpy as np
 from lockstep_fhe import ckks, tfhe
 
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "auto"
-ROUNDS = 3
 RANDOM = np.random.default_rng(1)
 
 
@@ -28,17 +29,21 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return 1000 * (time.perf_counter() - start), result
 
 
-def in_rust(case: str, server: Any) -> float:
+def in_rust(case: str) -> float:
     command = [sys.executable, "-m", "lockstep_fhe", "bench", case, "--json", "--device", DEVICE]
-    # An OpenCL loader may have cut its list of drivers short in this process's environment. Python's own copy is whole.
-    report = json.loads(subprocess.run(command, capture_output=True, check=True, env=os.environ).stdout)
-    assert report["device"] == server.device.name, report
-    return float(report["ms"])
+    return float(json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["ms"])
 
 
-def compare(name: str, plain: Callable[[], float], wrapped: Callable[[], float]) -> None:
-    before, after = map(statistics.median, zip(*[(plain(), wrapped()) for _ in range(ROUNDS)], strict=True))
-    print(f"{name}: {after:.2f} ms against {before:.2f}, {after / before - 1:+.1%}", flush=True)
+def in_python(case: Callable[[], float]) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(case).result()
+
+
+def compare(name: str, plain: Callable[[], float], wrapped: Callable[[], float], rounds: int = 3) -> None:
+    times = list(zip(*[(plain(), wrapped()) for _ in range(rounds)], strict=True))
+    before, after = map(statistics.median, times)
+    ranges = [f"{min(own):.2f} to {max(own):.2f}" for own in times]
+    print(f"{name}: {after:.2f} ms ({ranges[1]}) against {before:.2f} ({ranges[0]}), {after / before - 1:+.1%}", flush=True)
 
 
 def median_of(repetitions: int, once: Callable[[], float]) -> Callable[[], float]:
@@ -46,7 +51,7 @@ def median_of(repetitions: int, once: Callable[[], float]) -> Callable[[], float
     return lambda: statistics.median([once() for _ in range(repetitions + 1)][1:])
 
 
-def additions() -> None:
+def additions() -> float:
     client = tfhe.ClientKey.generate(tfhe.Params.MULTI_BIT)
     server = tfhe.Evaluator(client.server_key(), DEVICE, plan="lean")
 
@@ -57,10 +62,10 @@ def additions() -> None:
         assert (client.decrypt(server.compute(total)) == clear[0] + clear[1]).all()
         return ms
 
-    compare("Python, array/add-1000", lambda: in_rust("array/add-1000", server), median_of(11, once))
+    return median_of(11, once)()
 
 
-def network() -> None:
+def network() -> float:
     params, sizes = ckks.Params.builder().depth(5).build(), [784, 128, 128, 10]
     client = ckks.ClientKey.generate(params)
     server = ckks.Evaluator(client.server_key(params.rotations_for_matrix(sizes[1], sizes[0])), DEVICE)
@@ -82,7 +87,7 @@ def network() -> None:
         assert np.allclose(client.decrypt(server.compute(scores)), model(values, clear), atol=1e-3)
         return ms
 
-    compare("Python, job/mlp", lambda: in_rust("job/mlp", server), median_of(21, once))
+    return median_of(21, once)()
 
 
 def cluster() -> None:
@@ -111,6 +116,10 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for case in (additions, network, cluster):
-        if case.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            case()
+    chosen = sys.argv[2:] or ["additions", "network", "cluster"]
+    if "additions" in chosen:
+        compare("Python, array/add-1000", lambda: in_rust("array/add-1000"), lambda: in_python(additions))
+    if "network" in chosen:
+        compare("Python, job/mlp", lambda: in_rust("job/mlp"), lambda: in_python(network), rounds=9)
+    if "cluster" in chosen:
+        cluster()

@@ -36,6 +36,9 @@ def flat(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def as_reals(values: object) -> NDArray[np.float64]:
+    # The usual operand needs none of the steps below, which would show in a model that takes milliseconds.
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned:
+        return values
     array = as_numbers(values)
     if array.dtype.kind == "c":
         raise UnsupportedError("an array holds real numbers; `encrypt_slots` takes complex ones")

@@ -25,13 +25,15 @@ def _is_foreign(kind: type, protocol: str) -> bool:
     return getattr(kind, protocol) is None or not hasattr(kind, "__array__")
 
 
-def operate(own: Encrypted, ufunc: np.ufunc, *operands: object) -> Any:
-    """One of Python's binary operators."""
-    if any(_is_foreign(type(operand), "__array_ufunc__") for operand in operands):
-        return NotImplemented
-    if ufunc is np.multiply and any(isinstance(operand, np.matrix) for operand in operands):
-        raise UnsupportedError("`*` with a `numpy.matrix` is not available for encrypted values; write `@` or `numpy.multiply`")
-    return own._apply(ufunc, *operands)
+def operate(own: Encrypted, ufunc: np.ufunc, first: object, second: object) -> Any:
+    """One of Python's binary operators. `own` is one of its operands."""
+    other = second if own is first else first
+    if type(other) is not np.ndarray and not isinstance(other, Held):
+        if _is_foreign(type(other), "__array_ufunc__"):
+            return NotImplemented
+        if ufunc is np.multiply and isinstance(other, np.matrix):
+            raise UnsupportedError("`*` with a `numpy.matrix` is not available for encrypted values; write `@` or `numpy.multiply`")
+    return own._apply(ufunc, first, second)
 
 
 def _forward(ufunc: np.ufunc) -> Callable[[E, object], E]:

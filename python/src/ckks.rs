@@ -7,9 +7,10 @@ use lockstep_fhe::ckks::{
 use lockstep_fhe::{Error, Result};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyTuple};
 
 use crate::call::{Failure, Outcome, functions};
-use crate::convert::{Numbers, Reals};
+use crate::convert::{Numbers, Reals, from_python};
 use crate::handle::{Held, all, held};
 use crate::rlwe::ckks::{Key, Leveled, Slots, leveled};
 
@@ -21,12 +22,20 @@ pub fn described(array: Array) -> Result<Described> {
     Ok((array.into(), shape, level))
 }
 
-#[derive(FromPyObject)]
 enum Operand {
     Scalar(f64),
     Clear(Reals),
     Encrypted(Held<Array>),
 }
+
+// Trying each form in turn would make an exception for each that fails, which shows in a model that takes milliseconds.
+from_python!([] Operand, |object| if object.is_instance_of::<PyFloat>() {
+    object.extract().map(Self::Scalar)
+} else if object.is_instance_of::<PyTuple>() {
+    object.extract().map(Self::Clear)
+} else {
+    object.extract().map(Self::Encrypted)
+});
 
 #[derive(FromPyObject)]
 enum Matrix {

@@ -26,6 +26,7 @@ macro_rules! from_python {
         }
     };
 }
+pub(crate) use from_python;
 
 /// The same for a result.
 macro_rules! into_python {

@@ -142,7 +142,8 @@ class Stream(Iterator[Any]):
     def _batch_for(self, member: Member) -> list[Job]:
         """Retries and audits come first. New inputs are taken only while the results that wait for their turn are few."""
         size = float(self._size(member))
-        window = (IN_FLIGHT + 1) * sum(self._options.batch or max(self._sizes.get(own, 1), size) for own in self._pool.members)
+        sizes = (self._options.batch or max(self._sizes.get(own, 1), self._size(own)) for own in self._pool.members)
+        window = (IN_FLIGHT + 1) * sum(sizes)
         batch: list[Job] = []
         for job in sorted(self._waiting, key=lambda job: job.index):
             if len(batch) < min(size, job.company) and not (job.first and job.first[0] is member):
