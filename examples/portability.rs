@@ -58,7 +58,7 @@ fn neon() -> Result {
 mod opencl {
     use lockstep_cl::{OpenCl, Options, Variant, devices};
     use lockstep_reference::cpu::Cpu;
-    use lockstep_reference::kernels::{Bootstrap, Combine, Keyswitch, Ntt, Squash, SumOfProducts};
+    use lockstep_reference::kernels::{Bootstrap, Combine, Convert, Keyswitch, Ntt, Squash, SumOfProducts};
     use lockstep_reference::samples::{Case, Family};
     use lockstep_reference::tfhe::{GROUP, Kind, LARGE};
     use lockstep_reference::{About, Backend};
@@ -101,7 +101,7 @@ mod opencl {
         }
     }
 
-    /// Runs the linear combination, the keyswitch and a small ring's NTT and sums, which need no doubles and little local memory. They therefore run
+    /// Runs the linear combination, the keyswitch and a small ring's kernels, which need no doubles and little local memory. They therefore run
     /// even on a device that the library refuses.
     fn integer_kernels() -> Result {
         let device = Box::leak(Box::new(devices()?[0].clone()));
@@ -112,8 +112,7 @@ mod opencl {
         // One ciphertext more than the keyswitch's tile holds.
         let batch = 17;
         compare(&About::of::<Combine>(), &Case::with_size(LARGE, batch), backends)?;
-        // Mesa 22.3 compiles `convert` wrongly, as `docs/portability.md` explains.
-        [About::of::<Ntt>(), About::of::<SumOfProducts>()]
+        [About::of::<Ntt>(), About::of::<SumOfProducts>(), About::of::<Convert>()]
             .iter()
             .try_for_each(|kernel| compare(kernel, &Case::with_size(1024, 2), backends))?;
         [Kind::Classic, Kind::MultiBit].into_iter().try_for_each(|kind| {
@@ -133,6 +132,10 @@ mod opencl {
                 println!("{variant:?}, with {bundle_bytes} bytes for bundles:");
                 compare(&About::of::<Bootstrap>(), &case, [backends[0], &tested])?;
             }
+        }
+        if case.shape.kind == Kind::MultiBit {
+            println!("with enough steps for a launch to make bundles beside a chain:");
+            compare(&About::of::<Bootstrap>(), &Case::with_key(Kind::MultiBit, 7 * GROUP, 1), backends)?;
         }
         Ok(())
     }

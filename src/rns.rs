@@ -285,7 +285,7 @@ impl Poly {
         self.needs(true).and(require((1..limbs).contains(&count), || {
             format!("{count} of {limbs} primes cannot be dropped")
         }))?;
-        self.map(|ring, part| ring.mod_down(part, limbs - count, 1))
+        self.map(|ring, part| ring.mod_down(part, limbs - count))
     }
 }
 

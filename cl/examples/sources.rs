@@ -9,7 +9,7 @@ use lockstep_cl::{Target, sources};
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let (folder, target) = match &arguments[..] {
-        [folder, vendor] if vendor == "amd" => (Path::new(folder), Target::OtherGpu),
+        [folder, vendor] if vendor == "amd" => (Path::new(folder), Target::Portable),
         [folder, vendor] if vendor == "nvidia" => (Path::new(folder), Target::Hopper),
         _ => return Err("usage: sources FOLDER amd|nvidia".into()),
     };

@@ -28,7 +28,7 @@ kernel ITEMS_IN_GROUP(2 * ITEMS)
 void classic(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
              global const double2 *restrict key, global const double2 *restrict nodes, FirstPass first_pass,
              uint dimension, uint first) {
-  local double2 cells[(2 + STAGED) * CELLS];
+  local double2 cells[(2 + STAGED) * CELLS + TWIDDLE_CELLS];
   local ushort powers[MAX_DIMENSION];
   local int error;
 #if STAGED
@@ -39,7 +39,7 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
   const size_t ciphertext = first + get_group_id(0);
   local uint *copy = (local uint *)(cells + STAGED * 2 * CELLS) + polynomial * (N + TEAM);
   Twiddles w;
-  load_twiddles(&w, &first_pass, nodes);
+  load_twiddles(&w, &first_pass, nodes, cells + (2 + STAGED) * CELLS);
 
   from += ciphertext * (dimension + 1);
   for (uint i = get_local_id(0); i < dimension; i += get_local_size(0)) powers[i] = mod_switch(from[i]);
@@ -47,6 +47,9 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
 #if STAGED
   if (get_local_id(0) == FEEDER) for (uint i = 0; i < dimension; i++) feed(&stage, i, key + i * ENTRY);
   if (get_local_id(0) >= FEEDER) return;
+#else
+  Quads quads;
+  read_ahead(&quads, key);
 #endif
   uint acc[2 * HELD];
   UNROLL for (int e = 0; e < 2 * HELD; e++)
@@ -63,7 +66,7 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
 #if STAGED
     external_product(z, &stage, i, &w, cells);
 #else
-    external_product(z, key + i * 4 * POINTS, &w, cells, true);
+    external_product(z, key + i * 4 * POINTS, key + min(i + 1, dimension - 1) * 4 * POINTS, &quads, &w, cells, true);
 #endif
     UNROLL for (int e = 0; e < HELD; e++) {
       acc[e] += to_torus32(z[e].x);

@@ -41,14 +41,16 @@ INLINE ulong join_bytes(uint sums[4][4], int coefficient, Target target) {
   return under(halves[0] + (halves[1] << 32) - quotient * target.q, target.q);
 }
 
-// `how` starts with the Sources, padded to whole steps. Then, for every four targets, it has four Targets and their weights,
-// ordered by step, byte and lane. The last four are padded too.
-kernel void convert(global const ulong2 *restrict from, global ulong2 *restrict to, global const Source *restrict how,
-                    global const uint2 *restrict jobs, uint sources, uint targets, local ulong2 *scaled) {
+// A job's constants start with its Sources, padded to whole steps. Then, for every four targets, they have four Targets and their
+// weights, ordered by step, byte and lane. The last four are padded too.
+kernel void convert(global const ulong2 *restrict from, global ulong2 *restrict to, global const ulong2 *restrict constants,
+                    global const ConvertJob *restrict jobs, local ulong2 *scaled) {
+  const ConvertJob job = jobs[get_group_id(1)];
+  const uint sources = job.sources, targets = job.targets;
   const uint own = get_local_id(0) % 4, steps = sources / 4 + 1, pairs = get_global_size(0) / 4;
-  const uint2 job = jobs[get_group_id(1)];
-  from += (size_t)job.x * pairs + get_global_id(0) / 4;
-  to += (size_t)job.y * pairs + get_global_id(0) / 4;
+  global const Source *how = (global const Source *)(constants + job.constants);
+  from += (size_t)job.from * pairs + get_global_id(0) / 4;
+  to += (size_t)job.to * pairs + get_global_id(0) / 4;
   scaled += get_local_id(0);
 
   ulong2 overflow = 0;

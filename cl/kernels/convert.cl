@@ -13,19 +13,15 @@ INLINE double2 from_integer(ulong2 a) {
   return two_sum(upper.x, upper.y + (double)(a.x % (1ul << 42)));
 }
 
-// Whether first <= x < end.
-INLINE bool within(int x, int first, int end) { return (uint)(x - first) < (uint)(end - first); }
-
 // Converts a double that is an integer, modulo 2^128. A NaN or an infinity gives 0, since its exponent shifts every bit out.
 INLINE ulong2 wrapped(double whole) {
-  const ulong mantissa = as_ulong(whole) % (1ul << 52) | 1ul << 52;
   const int shift = (int)(as_ulong(whole) >> 52 & 0x7ff) - 1075;
-  // OpenCL C takes shift counts modulo 64, so these two are all the values that either half can have. Selecting between them
-  // needs no branch.
-  const ulong up = mantissa << shift, down = mantissa >> -shift;
-  const ulong2 magnitude = (ulong2)(within(shift, 0, 64) ? up : within(shift, -63, 0) ? down : 0,
-                                    within(shift, 64, 128) ? up : within(shift, 1, 64) ? down : 0);
-  return whole < 0 ? neg128(magnitude) : magnitude;
+  const long magnitude = shift >= -52 && shift < 128 ? as_ulong(whole) % (1ul << 52) | 1ul << 52 : 0;
+  const long mantissa = as_long(whole) < 0 ? -magnitude : magnitude;
+  // OpenCL C takes shift counts modulo 64, so this one value serves either half. Selecting needs no branch.
+  const ulong up = (ulong)mantissa << shift;
+  return (ulong2)(shift < 0 ? (ulong)(mantissa >> -shift) : shift < 64 ? up : 0,
+                  shift < 64 ? (ulong)(mantissa >> min(64 - shift, 63)) : up);
 }
 
 // Rounds to the nearest integer, ties to even, modulo 2^128. When the high part is halfway between two integers, the sign of

@@ -40,15 +40,21 @@ INLINE int cell(int point) { return point % 4 * QUARTER + point / 4 + (point / 4
 typedef struct {
   double2 outer[PASSES][HELD / 2];
   double2 middle[QUADS][2];
+  // Only a STAGED build has registers to spare for the second pass's twiddles. Others find them here, SUBTREES apart.
+  local double2 *second;
 } Twiddles;
+
+// The subtrees of the second pass, and the cells of local memory that a build needs for their twiddles.
+#define SUBTREES (ITEMS >> LOW_BIT(1))
+#define TWIDDLE_CELLS (STAGED ? 0 : SUBTREES * HELD / 2)
 
 // The first pass's twiddles, which are the same for all work-items. They are a kernel's argument, so they take no registers.
 typedef struct {
   double2 nodes[HELD / 2];
 } FirstPass;
 
-// Gathers this work-item's twiddles. `nodes` is the whole tree.
-INLINE void load_twiddles(Twiddles *w, const FirstPass *first, global const double2 *restrict nodes) {
+// Gathers this work-item's twiddles. `nodes` is the whole tree, and `room` has TWIDDLE_CELLS cells.
+INLINE void load_twiddles(Twiddles *w, const FirstPass *first, global const double2 *restrict nodes, local double2 *room) {
   UNROLL for (int pass = 0; pass < PASSES; pass++)
     UNROLL for (int entry = 0; entry < HELD / 2; entry++) {
       const int root = (ITEMS + own_item()) >> LOW_BIT(pass), node = max(2 * entry, 1);
@@ -57,6 +63,9 @@ INLINE void load_twiddles(Twiddles *w, const FirstPass *first, global const doub
   UNROLL for (int q = 0; q < QUADS; q++)
     UNROLL for (int entry = 0; entry < 2; entry++)
       w->middle[q][entry] = nodes[(POINTS / 4 + own_quad(q)) << entry];
+  w->second = room + (own_item() >> LOW_BIT(1));
+  if (!STAGED && own_polynomial() == 0 && own_item() % (1 << LOW_BIT(1)) == 0)
+    UNROLL for (int entry = 0; entry < HELD / 2; entry++) w->second[entry * SUBTREES] = w->outer[1][entry];
 }
 
 // Does `count` stages of the forward or the inverse FFT on the 2^count points of z.
@@ -71,6 +80,14 @@ INLINE void stages(double2 *z, int count, const double2 *twiddles, bool forward)
       else inverse_butterfly(&z[at], &z[at + span], w);
     }
   }
+}
+
+// Does the stages of an outer pass. A barrier must have come between `load_twiddles` and the second pass.
+INLINE void outer_stages(double2 *z, int pass, const Twiddles *w, bool forward) {
+  double2 twiddles[HELD / 2];
+  UNROLL for (int entry = 0; entry < HELD / 2; entry++)
+    twiddles[entry] = !STAGED && pass ? w->second[entry * SUBTREES] : w->outer[pass][entry];
+  stages(z, LOG_HELD, twiddles, forward);
 }
 
 // The first of this work-item's cells in an outer pass.

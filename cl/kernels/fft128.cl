@@ -25,15 +25,22 @@ INLINE int place(int bit, int e) {
 // The cell of local memory for a place. The permutation keeps eight neighbouring work-items in different banks.
 INLINE int cell(int place) { return place ^ (place >> 3 & 3) ^ (place >> 2 & 4); }
 
+// The cell of this work-item's point e. The permutation is linear, so the cells of a pass differ from the first by constants. Above
+// the bits that it reads, those are plain offsets.
+INLINE int own_cell(int bit, int e) {
+  const int first = cell(place(bit, 0));
+  return bit > 4 ? first + (e << bit) : first ^ cell(e << bit);
+}
+
 // Trades the points of the pass at bit `from` for those of the pass at bit `to`. A work-item writes only the cells that it last
 // read, so no barrier is needed before the writes.
 INLINE void exchange(double4 *z, local double2 *cells, int from, int to) {
   UNROLL for (int e = 0; e < 4; e++) {
-    cells[cell(place(from, e))] = z[e].lo;
-    cells[TILE + cell(place(from, e))] = z[e].hi;
+    cells[own_cell(from, e)] = z[e].lo;
+    cells[TILE + own_cell(from, e)] = z[e].hi;
   }
   SYNC();
-  UNROLL for (int e = 0; e < 4; e++) z[e] = (double4)(cells[cell(place(to, e))], cells[TILE + cell(place(to, e))]);
+  UNROLL for (int e = 0; e < 4; e++) z[e] = (double4)(cells[own_cell(to, e)], cells[TILE + own_cell(to, e)]);
 }
 
 // Does the stage of bit `pass_bit + upper`, where `upper` is 0 or 1, unless that is not among `stages`.
@@ -41,9 +48,11 @@ INLINE void stage(double4 *z, int pass_bit, int upper, Stages stages, global con
                   bool forward) {
   const int bit = pass_bit + upper, depth = stages.high - 1 - bit;
   if (bit < stages.low || depth < 0) return;
+  const double4 first = nodes[(stages.root << depth) + (place(pass_bit, 0) >> (bit + 1) & ((1 << depth) - 1))];
   UNROLL for (int pair = 0; pair < 2; pair++) {
     const int u = upper ? pair : 2 * pair, v = u + 1 + upper;
-    const double4 w = nodes[(stages.root << depth) + (place(pass_bit, u) >> (bit + 1) & ((1 << depth) - 1))];
+    // Where the second pair has a node of its own, that is the first one's odd sibling, whose twiddle is i times as much.
+    const double4 w = pair && !upper && depth ? (double4)(NEGATE_PAIR(first.hi), first.lo) : first;
     if (forward) butterfly(&z[u], &z[v], w);
     else inverse_butterfly(&z[u], &z[v], w);
   }

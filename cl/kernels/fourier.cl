@@ -1,4 +1,4 @@
-// Batches of negacyclic FFTs in double-double arithmetic, and pointwise products of their spectra. `docs/f128.md` defines them.
+// Batches of negacyclic FFTs in double-double arithmetic, and pointwise products of their spectra. `docs/kernels.md` defines them.
 //
 // A spectrum that fits in a tile takes one launch. A larger one takes two: an outer launch for the stages that pair points of
 // different tiles, and an inner launch for the last ten stages. Points are numbered through the whole batch.

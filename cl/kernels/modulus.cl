@@ -18,6 +18,12 @@ typedef struct {
   ulong2 factor;
 } Source;
 
+// One polynomial's base conversion: the first row to read and the first to write, where its constants start in the call's table,
+// in units of 16 bytes, and the numbers of its source and target primes.
+typedef struct {
+  uint from, to, constants, sources, targets;
+} ConvertJob;
+
 // The conditional subtraction, which takes x from [0, 2 * bound) to [0, bound). The bound is at most 2^63.
 INLINE ulong under(ulong x, ulong bound) { return (long)(x - bound) < 0 ? x : x - bound; }
 
@@ -28,10 +34,13 @@ INLINE ulong scale(ulong x, ulong2 w, ulong q) { return under(mul_lazy(x, w, q),
 // Barrett's reduction of any word to [0, q).
 INLINE ulong reduce(ulong x, Modulus m) { return scale(x, (ulong2)(1, m.ratio), m.q); }
 
-// Returns sum + a * b in 128 bits, low half first.
+// Returns sum + a * b in 128 bits, low half first. Both factors are under 2^61, so no column of their 32-bit halves overflows, and
+// four products are enough. `mul_hi` and a comparison for the carry would take twice as long.
 INLINE ulong2 mul_add_wide(ulong2 sum, ulong a, ulong b) {
-  const ulong low = sum.x + a * b;
-  return (ulong2)(low, sum.y + mul_hi(a, b) + (low < sum.x));
+  const uint2 x = as_uint2(a), y = as_uint2(b), low = as_uint2(sum.x);
+  const uint2 first = as_uint2((ulong)x.x * y.x + low.x);
+  const uint2 second = as_uint2((ulong)x.x * y.y + (ulong)x.y * y.x + first.y + low.y);
+  return (ulong2)(as_ulong((uint2)(first.x, second.x)), sum.y + (ulong)x.y * y.y + second.y);
 }
 
 // Reduces a 128-bit value to [0, q).

@@ -141,7 +141,7 @@ kernel void multi_bit(global const uint *restrict from, global const Lookup *res
                       global const double2 *restrict roots, global const uint4 *restrict powers,
                       volatile global Progress *progress, volatile global uint *stalled) {
   local Stage stage;
-  local double2 cells[2 * CELLS];
+  local double2 cells[2 * CELLS + TWIDDLE_CELLS];
   const uint steps = dimension / GROUP, id = get_local_id(0);
   const bool has_chain = get_group_id(0) < count;
   const Wave wave = {progress, stalled, steps, count, depth};
@@ -157,7 +157,7 @@ kernel void multi_bit(global const uint *restrict from, global const Lookup *res
   } else if (id < FEEDER) {
     const size_t ciphertext = first + get_group_id(0);
     Twiddles w;
-    load_twiddles(&w, &first_pass, nodes);
+    load_twiddles(&w, &first_pass, nodes, cells + 2 * CELLS);
     double2 z[HELD];
     start_chain(z, lookups + ciphertext, from[ciphertext * (dimension + 1) + dimension]);
     for (uint step = 0; step < steps; step++) {

@@ -22,6 +22,12 @@ typedef struct {
   uint from, from_prime, to, prime;
 } Transform;
 
+// What a transform that ends a ModDown does with its result x: it stores (dividend - x) * factor. The dividend is a row.
+typedef struct {
+  ulong2 factor;
+  ulong dividend, padding;
+} Division;
+
 // Does the `count` stages of the subtree under node `root` on the 2^count words of z, leaving out the first `skip` stages.
 // `last` says that this is the last round, whose twiddles have their own order.
 INLINE void stages(ulong *z, int count, int skip, uint root, bool last, const Arithmetic *a, bool forward) {
@@ -112,16 +118,16 @@ INLINE void tile_round(ulong *z, int round, const Arithmetic *a, bool forward) {
 
 // The forward stages within a tile. The last exchange returns to the first round's order, in which neighbouring work-items
 // write neighbouring words.
-INLINE void forward_rounds(global const ulong *from, global ulong *to, ulong source, const Arithmetic *a, local ulong *cells) {
+INLINE void forward_rounds(ulong *z, global const ulong *from, global const ulong *to, ulong source, const Arithmetic *a,
+                           local ulong *cells) {
   to += get_group_id(0) * TILE;
-  ulong z[16];
   UNROLL for (int e = 0; e < 16; e++)
     z[e] = OUTER ? to[place(0, e)] : from_residue(lift(from[place(0, e)], source, a->m), a);
   UNROLL for (int round = 0; round < 3; round++) {
     tile_round(z, round, a, true);
     exchange(z, cells, round, (round + 1) % 3);
   }
-  UNROLL for (int e = 0; e < 16; e++) to[place(0, e)] = to_residue(z[e], a, true);
+  UNROLL for (int e = 0; e < 16; e++) z[e] = to_residue(z[e], a, true);
 }
 
 INLINE void inverse_rounds(global const ulong *from, global ulong *to, const Arithmetic *a, local ulong *cells) {
@@ -139,9 +145,19 @@ INLINE void inverse_rounds(global const ulong *from, global ulong *to, const Ari
 // the limbs that the first has just left in the cache.
 #define BACKWARDS (get_num_groups(1) - 1 - get_group_id(1))
 
-kernel ITEMS_IN_GROUP(ITEMS) void forward_tile(ARGUMENTS) {
+// `dividends` and `divisions` are read only if `divides`. There is then a Division for each job.
+kernel ITEMS_IN_GROUP(ITEMS)
+void forward_tile(ARGUMENTS, global const ulong *restrict dividends, global const Division *restrict divisions, uint divides) {
   local ulong cells[TILE + TILE / 16];
-  FOR_JOB(BACKWARDS, forward_rounds(from, to, moduli[job.from_prime].q, &a, cells))
+  ulong z[16];
+  FOR_JOB(BACKWARDS, forward_rounds(z, from, to, moduli[job.from_prime].q, &a, cells))
+  const uint start = get_group_id(0) * TILE;
+  if (divides) {
+    const Division division = divisions[BACKWARDS];
+    dividends += division.dividend * SIZE + start;
+    UNROLL for (int e = 0; e < 16; e++) z[e] = scale(dividends[place(0, e)] + m.q - z[e], division.factor, m.q);
+  }
+  UNROLL for (int e = 0; e < 16; e++) to[start + place(0, e)] = z[e];
 }
 
 kernel ITEMS_IN_GROUP(ITEMS) void inverse_tile(ARGUMENTS) {

@@ -47,12 +47,12 @@ INLINE uint in_bundle(uint quad, uint value) { return 16 * quad + (value ^ quad 
 
 // As in `product.cl`.
 INLINE void external_product(double2 *z, local Stage *stage, uint step, const Twiddles *w, local double2 *cells) {
-  stages(z, LOG_HELD, w->outer[0], true);
+  outer_stages(z, 0, w, true);
   put(z, cells, 0);
   SYNC_CHAIN();
   await(stage->filled, step);
   take(z, cells, 1);
-  stages(z, LOG_HELD, w->outer[1], true);
+  outer_stages(z, 1, w, true);
   put(z, cells, 1);
   SYNC_WARP();
 
@@ -69,9 +69,9 @@ INLINE void external_product(double2 *z, local Stage *stage, uint step, const Tw
     __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address(stage->emptied + step % SLOTS)) : "memory");
 
   take(z, cells, 1);
-  stages(z, LOG_HELD, w->outer[1], false);
+  outer_stages(z, 1, w, false);
   put(z, cells, 1);
   SYNC_CHAIN();
   take(z, cells, 0);
-  stages(z, LOG_HELD, w->outer[0], false);
+  outer_stages(z, 0, w, false);
 }

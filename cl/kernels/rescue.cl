@@ -14,14 +14,14 @@ kernel ITEMS_IN_GROUP(2 * ITEMS)
 void rescue(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
             global double2 *bundles, global const double2 *restrict nodes, FirstPass first_pass, uint dimension, uint first,
             global const double *restrict key, global const double2 *restrict roots, global const uint *restrict stalled) {
-  local double2 cells[2 * CELLS];
+  local double2 cells[2 * CELLS + TWIDDLE_CELLS];
   const uint steps = dimension / GROUP;
   if (!*stalled) return;
   const size_t ciphertext = first + get_group_id(0);
   from += ciphertext * (dimension + 1);
   bundles += get_group_id(0) * 4 * POINTS;
   Twiddles w;
-  load_twiddles(&w, &first_pass, nodes);
+  load_twiddles(&w, &first_pass, nodes, cells + 2 * CELLS);
 
   double2 z[HELD];
   start_chain(z, lookups + ciphertext, from[dimension]);
@@ -39,7 +39,9 @@ void rescue(global const uint *restrict from, global const Lookup *restrict look
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     take_digits(z);
-    external_product(z, bundles, &w, cells, false);
+    Quads quads;
+    read_ahead(&quads, bundles);
+    external_product(z, bundles, bundles, &quads, &w, cells, false);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   }
   end_chain(z, lookups + ciphertext, to);

@@ -15,10 +15,10 @@ use crate::programs::{Program, Variant};
 use crate::queue::Queue;
 use crate::tuning::Target;
 
-/// Work-items in a group of the bundle kernel, and of a blind rotation.
+/// Work-items in a group of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
-/// The most ciphertexts that a work-item of the bundle kernel walks over.
-pub(crate) const WALK: usize = 200;
+/// The most ciphertexts that a work-item makes bundles for.
+pub(crate) const WALK: usize = 256;
 /// Words in a GGSW ciphertext's spectra.
 pub(crate) const ENTRY: usize = 2 * GGSW;
 /// Polynomials that are transformed and uploaded at a time, which bounds the host's memory. They are whole multi-bit steps.
@@ -40,6 +40,19 @@ pub(crate) fn upload(queue: &mut Queue, host: &Cpu, key: &HostKey, in_fragments:
         queue.write(&spectra, first * 2 * N, part)?;
     }
     Ok(spectra)
+}
+
+/// Cuts some steps into runs. While the chains take one run, the compute units that they leave idle make the bundles of the next.
+/// The first run is short, because nothing hides the making of its bundles. Each later one is as long as can be made in time.
+fn runs(steps: Range<usize>, chains: usize, units: usize) -> impl Iterator<Item = Range<usize>> {
+    const FIRST: usize = 6;
+    let first = if 3 * chains <= 2 * units { FIRST } else { steps.len() };
+    let run =
+        move |start: usize, length: usize| (start < steps.end).then(|| start..steps.end.min(start + length));
+    // A step's bundles take as long as a step of the chains if there are about as many chains as compute units.
+    std::iter::successors(run(steps.start, first), move |last| {
+        run(last.end, (last.len() * units).div_ceil(chains + units / 12))
+    })
 }
 
 /// A batch of bootstraps whose descriptors are on the device.
@@ -69,8 +82,8 @@ impl Batch<'_> {
         };
         for first in (0..count).step_by(wave) {
             let wave = first..count.min(first + wave);
-            // A staged rotation fills a compute unit's local memory.
-            let is_narrow = wave.len() <= units * if is_hopper { 1 } else { 2 };
+            // A staged rotation fills a compute unit's local memory. Where doubles are slow, the key's latency does not matter.
+            let is_narrow = queue.tuning.fast_doubles && wave.len() <= units * if is_hopper { 1 } else { 2 };
             let variant = queue.tuning.variant.unwrap_or(if is_narrow {
                 Variant::Latency
             } else {
@@ -93,7 +106,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Takes turns between making bundles, as many as fit, and the chain that uses them.
+    /// Makes as many bundles as fit, and takes the chains through them, until all steps are done.
     unsafe fn multi_bit(
         &self,
         queue: &mut Queue,
@@ -111,18 +124,24 @@ impl Batch<'_> {
                 bundles => break bundles?,
             }
         };
-        let (steps, makers) = (total.div_ceil(total.div_ceil(steps)), 2 * POINTS / ITEMS);
+        let steps = total.div_ceil(total.div_ceil(steps));
+        let makers = 2 * POINTS / ITEMS * count.div_ceil(WALK);
         let roots = queue.table(Table::HalfRoots)?;
-        for first_step in (0..total).step_by(steps) {
-            let steps = steps.min(total - first_step);
-            let sizes = [self.shape.dimension, wave.start, count, first_step, steps].map(|size| size as u32);
-            let arguments = arguments(&[self.from, self.key, &roots, &bundles], &sizes[..4]);
-            let groups = [steps * makers, count.div_ceil(WALK)];
-            let more = [ArgVal::scalar(&sizes[3]), ArgVal::scalar(&sizes[4]), states.argument()];
-            // SAFETY: `bundles` has `steps` entries and `states` an accumulator for each of the wave.
-            unsafe {
-                queue.launch((Program::Bundle, "bundle"), groups, ITEMS, &arguments)?;
-                self.rotate(queue, (program, "multi_bit"), wave.start, [count, ITEMS], &bundles, &more)?;
+        for first_stored in (0..total).step_by(steps) {
+            let stored = first_stored..total.min(first_stored + steps);
+            // The first launch only makes bundles, and the last one makes none.
+            let mut ready = first_stored..first_stored;
+            for next in
+                runs(stored.clone(), count, device.units).chain(std::iter::once(stored.end..stored.end))
+            {
+                let chains = if ready.is_empty() { 0 } else { count };
+                let sizes = [count, chains, first_stored, ready.start, ready.end].map(|size| size as u32);
+                let mut more: Vec<_> = sizes.iter().map(ArgVal::scalar).collect();
+                more.extend(arguments(&[&states, self.key, &roots, &bundles], &[]));
+                let grid = [chains + next.len() * makers, ITEMS];
+                // SAFETY: `bundles` has `steps` entries and `states` an accumulator for each of the wave.
+                unsafe { self.rotate(queue, (program, "multi_bit"), wave.start, grid, &bundles, &more) }?;
+                ready = next;
             }
         }
         Ok(())

@@ -44,6 +44,7 @@ pub(crate) enum Scratch {
     States,
     NextStates,
     Products,
+    Digits,
 }
 
 /// A buffer that is filled when it is first needed.

@@ -4,6 +4,7 @@ use std::iter::repeat;
 
 use bytemuck::{cast, cast_slice};
 use lockstep_reference::Result;
+use lockstep_reference::kernels::ConvertJob;
 use lockstep_reference::rns::{Conversion, Modulus, RingSpec};
 use ocl::core::ArgVal;
 
@@ -46,35 +47,59 @@ fn in_fragments(moduli: &[Modulus], how: &Conversion) -> Vec<u64> {
     words
 }
 
+/// The constants of some conversions, one after another. Each starts at a multiple of 16 bytes.
+fn constants(moduli: &[Modulus], conversions: &[&Conversion], tensor_cores: bool) -> Vec<u64> {
+    let mut words = Vec::new();
+    for how in conversions {
+        let end = words.len() + 2 * length(how, tensor_cores);
+        words.extend(if tensor_cores { in_fragments(moduli, how) } else { table(moduli, how) });
+        words.resize(end, 0);
+    }
+    words
+}
+
+/// The room that a conversion's constants take, in units of 16 bytes.
+fn length(how: &Conversion, tensor_cores: bool) -> usize {
+    let (sources, targets) = (how.sources().len(), how.targets().len());
+    let steps = sources / 4 + 1;
+    if tensor_cores {
+        12 * steps + targets.div_ceil(4) * (4 + 64 * steps)
+    } else {
+        (6 * sources + targets * (5 + sources)).div_ceil(2)
+    }
+}
+
 /// # Safety
 /// `program` must be the ring's, and the arguments must have passed its check.
 pub(crate) unsafe fn launch(
     queue: &mut Queue,
     (ring, program): (&RingSpec, Program),
-    how: &Conversion,
     [from, to]: [&Buffer; 2],
-    jobs: &[[u32; 2]],
+    jobs: &[ConvertJob],
 ) -> Result<()> {
-    let sources = how.sources().len();
-    let name =
-        [how.fingerprint(), queue.tuning.tensor_cores.into(), u128::from_le_bytes(*b"basis conversion")];
-    let sizes = [sources, how.targets().len()].map(|size| size as u32);
-    let (table, program, threads, items, local) = if queue.tuning.tensor_cores {
-        let fragments = queue.remembered_as(cast_slice(&name), || in_fragments(ring.moduli(), how))?;
-        (fragments, Program::TensorConvert, 2 * ring.size(), TENSOR_ITEMS, 2 * (sources / 4 + 1))
-    } else {
-        (
-            queue.remembered_as(cast_slice(&name), || table(ring.moduli(), how))?,
-            program,
-            ring.size(),
-            ITEMS,
-            sources,
-        )
+    let tensor_cores = queue.tuning.tensor_cores;
+    let mut conversions: Vec<&Conversion> = jobs.iter().map(|job| &*job.how).collect();
+    conversions.sort_by_key(|how| how.fingerprint());
+    conversions.dedup_by_key(|how| how.fingerprint());
+    let mut name: Vec<u128> = conversions.iter().map(|how| how.fingerprint()).collect();
+    name.extend([tensor_cores.into(), u128::from_le_bytes(*b"basis conversion")]);
+    let table =
+        queue.remembered_as(cast_slice(&name), || constants(ring.moduli(), &conversions, tensor_cores))?;
+
+    let descriptor = |ConvertJob { how, from, to }: &ConvertJob| {
+        let earlier = conversions.iter().take_while(|other| other.fingerprint() < how.fingerprint());
+        let start: usize = earlier.map(|other| length(other, tensor_cores)).sum();
+        [*from, *to, start as u32, how.sources().len() as u32, how.targets().len() as u32]
     };
-    let local = local * items;
+    let sources = conversions.iter().map(|how| how.sources().len()).max().unwrap_or(1);
+    let (program, threads, items, local) = if tensor_cores {
+        (Program::TensorConvert, 2 * ring.size(), TENSOR_ITEMS, 2 * (sources / 4 + 1) * TENSOR_ITEMS)
+    } else {
+        (program, ring.size(), ITEMS, sources * ITEMS)
+    };
     for jobs in jobs.chunks(JOBS) {
-        let descriptors = queue.remembered(jobs)?;
-        let mut arguments = arguments(&[from, to, &table, &descriptors], &sizes);
+        let descriptors = queue.remembered(&jobs.iter().map(descriptor).collect::<Vec<_>>())?;
+        let mut arguments = arguments(&[from, to, &table, &descriptors], &[]);
         arguments.push(ArgVal::local::<u64>(&local));
         // SAFETY: the caller vouches for every row and prime, and the local memory has room for each source.
         unsafe { queue.launch((program, "convert"), [threads / items, jobs.len()], items, &arguments) }?;

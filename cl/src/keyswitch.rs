@@ -11,8 +11,7 @@ use crate::queue::Queue;
 
 /// Ciphertexts that a work-group switches together, reading the key once.
 pub(crate) const TILE: usize = 16;
-/// Words of each ciphertext that a work-item holds, and the most work-items in a group.
-pub(crate) const COLUMNS: usize = 4;
+/// The most work-items in a group.
 const ITEMS: usize = 256;
 /// Coefficients whose digits a work-group has in local memory at a time.
 pub(crate) const RUN: usize = 8;
@@ -24,14 +23,14 @@ const LAUNCH: usize = 256;
 
 /// The work-groups that share a result's words, and the work-items in each.
 fn bands(switch: Switch) -> [usize; 2] {
-    let bands = switch.width.div_ceil(COLUMNS * ITEMS);
-    [bands, switch.width.div_ceil(COLUMNS * bands).next_multiple_of(8)]
+    let bands = switch.width.div_ceil(ITEMS);
+    [bands, switch.width.div_ceil(bands).next_multiple_of(8)]
 }
 
 /// The key, rounded to 32 bits, in the order that the queue's kernel reads it.
 pub(crate) fn upload(queue: &mut Queue, switch: Switch, key: &[u64]) -> Result<Buffer> {
     let (tensor, [bands, items]) = (queue.tuning.tensor_cores, bands(switch));
-    let stride = if tensor { switch.width.next_multiple_of(16) } else { COLUMNS * bands * items };
+    let stride = if tensor { switch.width.next_multiple_of(16) } else { bands * items };
     let mut words = host_words(switch.rows() * stride)?;
     switch.round_key(key, stride, &mut words);
     queue.constant(&if tensor { in_fragments(switch, stride, &words)? } else { words })
@@ -85,7 +84,7 @@ pub(crate) unsafe fn launch(
                 // Enough groups to keep every compute unit busy to the end.
                 let [bands, items] = bands(switch);
                 let tiles = count.div_ceil(TILE) * bands;
-                let parts = (4 * units).div_ceil(tiles).next_power_of_two().min(N / RUN);
+                let parts = (3 * units).div_ceil(tiles).next_power_of_two().min(N / RUN);
                 queue.launch(
                     (Program::Keyswitch(switch.digits), "keyswitch"),
                     [tiles, parts],

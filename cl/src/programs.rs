@@ -12,15 +12,15 @@ use crate::{bootstrap, conversion, hopper, keyswitch, rns, squash, sum};
 /// A build of the blind rotation. Both give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variant {
-    /// For few ciphertexts: it reads the key early, into more registers or, on Hopper, into local memory.
-    /// GPUs other than NVIDIA's build the other variant in its place. Squashing takes fewer launches, on any device.
+    /// For few ciphertexts: it reads the key early, into more registers or, on Hopper, into local memory. Radeons have too few
+    /// registers for that, but also slow doubles, and so never choose it. Squashing takes fewer launches, on any device.
     Latency,
     /// For more: it takes fewer registers, so that work-groups hide each other's waits.
     Throughput,
 }
 
-/// Quads of the key that a work-item asks for at the start of a step: as many as its registers hold.
-fn early_quads(kind: Kind, variant: Variant) -> usize {
+/// The quads of the key that a work-item loads a step ahead: as many as its registers hold.
+fn quads_ahead(kind: Kind, variant: Variant) -> usize {
     match (variant, kind) {
         (Variant::Latency, Kind::Classic) => 1,
         (Variant::Latency, Kind::MultiBit) => 2,
@@ -35,7 +35,6 @@ pub(crate) enum Program {
     Keyswitch(Decomposition),
     TensorKeyswitch(Decomposition),
     Packing,
-    Bundle,
     Rotation(Kind, Variant),
     /// Hopper's rotations, whose key entries are staged in local memory.
     Staged(Kind, Variant),
@@ -63,12 +62,11 @@ impl Program {
             Self::Keyswitch(_) => sources!("keyswitch"),
             Self::TensorKeyswitch(_) => sources!("keyswitch", "keyswitch_nvidia"),
             Self::Packing => sources!("packing"),
-            Self::Bundle => sources!("complex", "accumulator", "bundle"),
             Self::Rotation(Kind::Classic, _) => {
                 sources!("complex", "accumulator", "fft", "product", "classic")
             }
             Self::Rotation(Kind::MultiBit, _) => {
-                sources!("complex", "accumulator", "fft", "product", "chain", "multi_bit")
+                sources!("complex", "accumulator", "fft", "product", "chain", "bundle", "multi_bit")
             }
             Self::Staged(Kind::Classic, _) => {
                 sources!("complex", "accumulator", "fft", "product_hopper", "classic")
@@ -100,7 +98,7 @@ impl Program {
                 [Kind::Classic, Kind::MultiBit].into_iter().find(|kind| kind.keyswitch() == digits)
             }
             Self::Rotation(kind, _) | Self::Staged(kind, _) | Self::Squash(kind, _) => Some(kind),
-            Self::Bundle | Self::Rescue => Some(Kind::MultiBit),
+            Self::Rescue => Some(Kind::MultiBit),
             _ => None,
         }
     }
@@ -115,12 +113,7 @@ impl Program {
 
     /// Whether AMD's compiler runs out of registers unless the build is `LEAN`.
     fn spills_on_amd(self) -> bool {
-        matches!(
-            self,
-            Self::Keyswitch(_)
-                | Self::Rotation(Kind::Classic, Variant::Throughput)
-                | Self::Squash(Kind::MultiBit, _)
-        )
+        matches!(self, Self::Squash(Kind::MultiBit, _))
     }
 
     fn sizes(self) -> Vec<(&'static str, usize)> {
@@ -130,17 +123,9 @@ impl Program {
                 ("KEYSWITCH_BITS", digits.bits as usize),
                 ("KEYSWITCH_LEVELS", digits.levels),
                 ("TILE", keyswitch::TILE),
-                ("COLUMNS", keyswitch::COLUMNS),
                 ("RUN", keyswitch::RUN),
                 ("OCTETS", keyswitch::OCTETS),
             ],
-            Self::Bundle => {
-                vec![
-                    ("DIGIT_BITS", Kind::MultiBit.digit_bits() as usize),
-                    ("BUNDLE_ITEMS", bootstrap::ITEMS),
-                    ("WALK", bootstrap::WALK),
-                ]
-            }
             Self::Rns(log_size, doubles) => vec![
                 ("DOUBLE_BITS", if doubles { rns::DOUBLE_BITS as usize } else { 0 }),
                 ("LOG_SIZE", log_size as usize),
@@ -168,7 +153,8 @@ impl Program {
                 ("MAX_DIMENSION", MAX_DIMENSION),
                 ("STAGED", 0),
                 ("TEAM", bootstrap::ITEMS / 2),
-                ("EARLY_QUADS", early_quads(kind, variant)),
+                ("QUADS_AHEAD", quads_ahead(kind, variant)),
+                ("WALK", bootstrap::WALK),
             ],
             Self::Staged(kind, variant) => vec![
                 ("DIGIT_BITS", kind.digit_bits() as usize),
@@ -182,9 +168,6 @@ impl Program {
     }
 
     pub fn options(self, target: Target) -> String {
-        if let (Self::Rotation(kind, Variant::Latency), Target::OtherGpu) = (self, target) {
-            return Self::Rotation(kind, Variant::Throughput).options(target);
-        }
         let nvidia = target.is_nvidia();
         let shared = [("N", N), ("GROUP", GROUP), ("LEAN", (!nvidia && self.spills_on_amd()).into())];
         let sizes = shared.into_iter().chain(self.sizes());
@@ -196,9 +179,10 @@ impl Program {
             Self::Rotation(_, variant) | Self::Staged(_, variant) => {
                 Some(if variant == Variant::Latency { 255 } else { 168 })
             }
-            Self::Bundle => Some(168),
             // With 168, or the compiler's own choice, a classic step takes a fifth longer. A multi-bit step is quickest with that choice.
             Self::Squash(Kind::Classic, Variant::Latency) => Some(255),
+            // Three groups of 256 then fit, and the product with the key has more loads in flight than the compiler would give it.
+            Self::Squash(Kind::Classic, Variant::Throughput) => Some(80),
             _ => None,
         };
         if let Some(registers) = registers.filter(|_| nvidia) {
@@ -221,8 +205,7 @@ pub struct Source {
 
 /// Every program that the backend may build for a kind of device.
 pub fn sources(target: Target) -> Vec<Source> {
-    let mut programs =
-        vec![Program::Combine, Program::Bundle, Program::Fourier, Program::Speed, Program::Packing];
+    let mut programs = vec![Program::Combine, Program::Fourier, Program::Speed, Program::Packing];
     let switches = [Kind::Classic.keyswitch(), Kind::MultiBit.keyswitch(), packing::DIGITS];
     programs.extend(switches.map(Program::Keyswitch));
     for kind in [Kind::Classic, Kind::MultiBit] {

@@ -1,11 +1,16 @@
 //! The RNS family's tables and launches.
 
+use std::sync::Arc;
+
 use bytemuck::{cast, cast_slice};
 use lockstep_reference::rns::{Factor, Modulus, RingSpec, twiddles};
 use lockstep_reference::{Inputs, Result, Rows, Runs, kernels};
+use ocl::core::ArgVal;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::buffers::{Buffer, arguments};
 use crate::programs::Program;
+use crate::queue::Queue;
 use crate::{OpenCl, conversion};
 
 /// Bits in the largest prime that doubles can transform.
@@ -78,7 +83,7 @@ impl OpenCl {
         }
         let tables = Tables {
             program: Program::Rns(size.ilog2(), doubles),
-            fingerprint: xxhash_rust::xxh3::xxh3_128(cast_slice(moduli)),
+            fingerprint: xxh3_128(cast_slice(moduli)),
             moduli: queue.constant(moduli)?,
             twiddles,
         };
@@ -89,28 +94,28 @@ impl OpenCl {
 
 impl Runs<kernels::Ntt> for OpenCl {
     fn execute(&self, call: &kernels::Ntt, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let (inverse, size, tables) = (call.inverse, inputs.ring()?.size(), self.tables(inputs)?);
+        let (ring, tables) = (inputs.ring()?, self.tables(inputs)?);
         let (from, to) = (self.buffer(inputs.from[0].unwrap_or(to))?, self.buffer(to)?);
-        let mut queue = self.queue()?;
-        let launches = launches(size, inverse);
-        // The jobs of one prime share their twiddles, and a gadget product reads their results together.
-        let by_prime = |first: usize| {
-            let mut jobs = call.jobs.clone();
-            jobs.sort_by_key(|job| job.prime);
-            jobs.into_iter().skip(first).take(JOBS).collect()
-        };
+        let divides = !call.divisions.is_empty();
+        let dividends = if divides { Some(self.buffer(inputs.source(1)?)?) } else { None };
+        let queue = &mut *self.queue()?;
+        let launches = launches(ring.size(), call.inverse);
         // A call may work in place, so all that can fail without counting as a fault comes before its first launch.
-        let hash = xxhash_rust::xxh3::xxh3_128(cast_slice(&call.jobs));
-        let mut upload =
-            |first: usize| queue.remembered_as(cast_slice(&[hash, first as u128]), || by_prime(first));
-        let descriptors = (0..call.jobs.len()).step_by(JOBS).map(&mut upload).collect::<Result<Vec<_>>>()?;
+        let parts =
+            (0..call.jobs.len()).step_by(JOBS).map(|first| descriptors(queue, call, ring, tables, first));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
         launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
-        for (jobs, descriptors) in call.jobs.chunks(JOBS).zip(descriptors) {
-            let arguments = arguments(
-                &[from, to, &descriptors, &tables.moduli, &tables.twiddles[usize::from(inverse)]],
-                &[],
-            );
+        for (jobs, (transforms, divisions)) in call.jobs.chunks(JOBS).zip(parts) {
+            let twiddles = &tables.twiddles[usize::from(call.inverse)];
+            let mut arguments = arguments(&[from, to, &transforms, &tables.moduli, twiddles], &[]);
+            let flag = u32::from(divides);
             for &Launch { kernel, threads, items } in &launches {
+                if kernel == "forward_tile" {
+                    let buffers = [dividends, divisions.as_deref()];
+                    arguments
+                        .extend(buffers.map(|buffer| buffer.map_or(ArgVal::mem_null(), Buffer::argument)));
+                    arguments.push(ArgVal::scalar(&flag));
+                }
                 // SAFETY: the call's check has seen every row and prime, and a work-group touches only its job's rows.
                 unsafe {
                     queue.launch((tables.program, kernel), [threads / items, jobs.len()], items, &arguments)
@@ -119,6 +124,40 @@ impl Runs<kernels::Ntt> for OpenCl {
         }
         Ok(())
     }
+}
+
+/// The transforms of one launch, which starts at position `first`, and their divisions if they have any. They are ordered by
+/// prime, because the jobs of one prime share their twiddles, and a gadget product reads their results together.
+fn descriptors(
+    queue: &mut Queue,
+    call: &kernels::Ntt,
+    ring: &RingSpec,
+    tables: &Tables,
+    first: usize,
+) -> Result<(Arc<Buffer>, Option<Arc<Buffer>>)> {
+    let order = || {
+        let mut order: Vec<usize> = (0..call.jobs.len()).collect();
+        order.sort_by_key(|&index| call.jobs[index].prime);
+        order.into_iter().skip(first).take(JOBS)
+    };
+    let name = [xxh3_128(cast_slice(&call.jobs)), first as u128];
+    let transforms =
+        queue.remembered_as(cast_slice(&name), || order().map(|index| call.jobs[index]).collect())?;
+    if call.divisions.is_empty() {
+        return Ok((transforms, None));
+    }
+    let division = |index: usize| {
+        let (m, division) = (ring.moduli()[call.jobs[index].prime as usize], call.divisions[index]);
+        [cast::<_, [u64; 2]>(m.factor(division.inverse)), [division.dividend, 0]]
+    };
+    let name = [
+        name[0],
+        name[1],
+        xxh3_128(cast_slice(&call.divisions)),
+        tables.fingerprint,
+        u128::from_le_bytes(*b"ModDown division"),
+    ];
+    Ok((transforms, Some(queue.remembered_as(cast_slice(&name), || order().map(division).collect())?)))
 }
 
 /// The launches of a transform, in order.
@@ -138,6 +177,6 @@ impl Runs<kernels::Convert> for OpenCl {
         let ring = (inputs.ring()?, self.tables(inputs)?.program);
         let buffers = [self.buffer(inputs.source(0)?)?, self.buffer(to)?];
         // SAFETY: the call's check has seen every row and prime.
-        unsafe { conversion::launch(&mut *self.queue()?, ring, &call.how, buffers, &call.jobs) }
+        unsafe { conversion::launch(&mut *self.queue()?, ring, buffers, &call.jobs) }
     }
 }

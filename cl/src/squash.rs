@@ -86,7 +86,8 @@ unsafe fn rotate(
 ) -> Result<()> {
     let (count, rows) = (wave.len(), squash::rows(shape.kind));
     let mut accumulators = queue.scratch(Scratch::States, count * PARTS * POLYNOMIAL)?;
-    let digits = queue.scratch(Scratch::Large, count * rows * POLYNOMIAL)?;
+    let digits = queue.scratch(Scratch::Digits, count * rows * N)?;
+    let spectra = queue.scratch(Scratch::Large, count * rows * POLYNOMIAL)?;
     let products = queue.scratch(Scratch::Products, count * PARTS * POLYNOMIAL)?;
     let (nodes, roots) = (queue.table(Table::WideNodes)?, queue.table(Table::WideRoots)?);
     let suited = if count * rows <= queue.device.units { Variant::Latency } else { Variant::Throughput };
@@ -99,26 +100,27 @@ unsafe fn rotate(
         // SAFETY: the grids below touch only the wave's rows, the key, and the scratch sized for them above.
         unsafe { queue.launch((program, kernel), groups, ITEMS, &arguments(buffers, &sizes)) }
     };
-    launch("squash_start", [count, 1], &[from, &accumulators], &[shape.dimension, wave.start])?;
+    launch(
+        "squash_start",
+        [count * PARTS, 1],
+        &[from, &accumulators, &digits],
+        &[shape.dimension, wave.start],
+    )?;
     for step in 0..shape.steps() {
         let sizes = [shape.dimension, wave.start, step, count, step % key.steps_in_piece];
         let piece = &key.pieces[step / key.steps_in_piece];
         if variant == Variant::Latency && step > 0 {
-            let buffers = [from, &products, &accumulators, &spare, &digits, &nodes];
+            let buffers = [from, &products, &accumulators, &spare, &spectra, &nodes];
             launch("squash_between", [count * rows, 1], &buffers, &sizes[..3])?;
             std::mem::swap(&mut accumulators, &mut spare);
         } else {
-            launch(
-                "squash_forward",
-                [count * rows, 1],
-                &[from, &accumulators, &digits, &nodes],
-                &sizes[..3],
-            )?;
+            launch("squash_forward", [count * rows, 1], &[&digits, &spectra, &nodes], &[])?;
         }
         let groups = [PARTS * TILE * SHARERS / ITEMS, count.div_ceil(SHARERS)];
-        launch("squash_multiply", groups, &[from, &digits, piece, &roots, &products], &sizes)?;
+        launch("squash_multiply", groups, &[from, &spectra, piece, &roots, &products], &sizes)?;
         if variant == Variant::Throughput || step + 1 == shape.steps() {
-            launch("squash_inverse", [count * PARTS, 1], &[&products, &accumulators, &nodes], &[])?;
+            let buffers = [from, &products, &accumulators, &digits, &nodes];
+            launch("squash_inverse", [count * PARTS, 1], &buffers, &[shape.dimension, wave.start, step + 1])?;
         }
     }
     launch("squash_extract", [count, 1], &[&accumulators, to], &[wave.start])?;

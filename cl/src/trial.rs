@@ -75,6 +75,8 @@ fn cases(family: Family, program: Program, units: usize) -> Vec<Case> {
         Program::Rns(log_size, _) => cases.iter_mut().for_each(|case| case.size = 1 << log_size),
         // With a ciphertext on every compute unit, bundles are made beside the chains. With 12 steps, the ring is reused.
         Program::Staged(kind, _) => cases.push(Case::with_key(kind, 48, units)),
+        // With 8 steps for one ciphertext, a launch both makes bundles and uses some.
+        Program::Rotation(kind @ Kind::MultiBit, _) => cases.push(Case::with_key(kind, 32, 1)),
         // Only the real size takes more than one band.
         Program::Keyswitch(_) if family == Family::Packing => {
             cases.push(Case::with_size(packing::MAX_SIZE, 3))

@@ -22,10 +22,8 @@ pub enum Target {
     Hopper,
     /// NVIDIA's other GPUs.
     Nvidia,
-    /// Builds that fit the 256 registers of AMD's Radeons without spilling.
-    OtherGpu,
-    /// A processor or a simulator. It builds what other GPUs do, but keeps the latency variant so that tests reach it.
-    Cpu,
+    /// Every other device. Its builds fit the registers of AMD's GPUs without spilling.
+    Portable,
 }
 
 impl Target {
@@ -39,6 +37,8 @@ pub(crate) struct Tuning {
     pub target: Target,
     /// Whether the keyswitch and basis conversion run on tensor cores.
     pub tensor_cores: bool,
+    /// Whether doubles are nearly as fast as floats.
+    pub fast_doubles: bool,
     /// Whether small primes are transformed in doubles.
     pub doubles: bool,
     /// The blind rotation to use at every batch size.
@@ -54,12 +54,12 @@ impl Tuning {
         let target = match generation {
             Some(9..) if fast_doubles => Target::Hopper,
             Some(_) => Target::Nvidia,
-            None if device.gpu => Target::OtherGpu,
-            None => Target::Cpu,
+            None => Target::Portable,
         };
         Self {
             target,
             tensor_cores: generation >= Some(8),
+            fast_doubles,
             doubles: device.has_doubles && options.doubles.unwrap_or(fast_doubles),
             variant: options.variant,
             events: generation.is_none(),
@@ -74,8 +74,8 @@ impl Queue {
         match program {
             Program::TensorKeyswitch(_) | Program::TensorConvert if *tensor_cores => *tensor_cores = false,
             Program::Staged(..) | Program::Rescue if *target == Target::Hopper => *target = Target::Nvidia,
-            _ if target.is_nvidia() && program.options(*target) != program.options(Target::OtherGpu) => {
-                *target = Target::OtherGpu;
+            _ if target.is_nvidia() && program.options(*target) != program.options(Target::Portable) => {
+                *target = Target::Portable;
             }
             _ => return false,
         }

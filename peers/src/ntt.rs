@@ -26,7 +26,7 @@ pub fn compare() -> Result<[Duration; 2]> {
         cpu.write(&mut limb, 0, bytemuck::cast_slice(&words))?;
         let (done, ours) = timed(|| {
             [false, true].into_iter().try_for_each(|inverse| {
-                Ntt { inverse, jobs: job.into() }.run(&cpu, Some(&ring), [None], &mut limb)
+                Ntt { inverse, jobs: job.into(), ..Ntt::default() }.run(&cpu, Some(&ring), [None], &mut limb)
             })
         });
         done.and_then(|()| cpu.read(&limb, 0, bytemuck::cast_slice_mut(&mut words)))?;

@@ -23,7 +23,7 @@ pub(super) fn seconds_for(
         }
         Some(Source::Ring(ring)) if !ring.moduli().is_empty() => {
             let jobs = rows.map(|row| NttJob { from: row, from_prime: 0, to: row, prime: 0 }).collect();
-            (Call::from(Ntt { inverse: false, jobs }), [ring.width(); 2])
+            (Call::from(Ntt { jobs, ..Ntt::default() }), [ring.width(); 2])
         }
         None => (Call::from(Forward(Format::Real)), [N * SPECTRUM_WORDS; 2]),
         Some(_) => return Ok(1.0),

@@ -140,28 +140,48 @@ impl<I: IntoIterator<Item = Term>> From<I> for Sum {
     }
 }
 
+/// The end of a ModDown. The result of a transform is subtracted from the dividend, and the difference is multiplied by `inverse`.
+pub(super) struct Division {
+    pub dividend: Poly,
+    pub inverse: Scalar,
+}
+
 pub(super) enum Operation {
     Sum(Sum),
-    /// Takes coefficients to NTT form. A source with one limb is lifted to every prime, nearest to zero.
-    Ntt(Poly),
-    InverseNtt(Poly),
-    /// A basis conversion of coefficients, whose result may then be taken to NTT form.
-    Convert {
+    /// Takes coefficients to NTT form. They may have a basis conversion first; without one, a source with one limb is lifted to
+    /// every prime, nearest to zero.
+    Ntt {
         source: Poly,
-        how: Arc<Conversion>,
-        then_ntt: bool,
+        conversion: Option<Arc<Conversion>>,
+        division: Option<Division>,
     },
+    InverseNtt(Poly),
+    /// A basis conversion of coefficients.
+    Convert(Poly, Arc<Conversion>),
 }
 
 impl Operation {
+    /// What it reads. A transform's source comes before its dividend.
     pub fn operands(&self) -> impl Iterator<Item = &Poly> {
         let (terms, source) = match self {
             Self::Sum(sum) => (&sum.terms[..], None),
-            Self::Ntt(source) | Self::InverseNtt(source) | Self::Convert { source, .. } => {
+            Self::Ntt { source, .. } | Self::InverseNtt(source) | Self::Convert(source, _) => {
                 (&[][..], Some(source))
             }
         };
-        terms.iter().flat_map(Term::operands).chain(source)
+        terms.iter().flat_map(Term::operands).chain(source).chain(self.division().map(|own| &own.dividend))
+    }
+
+    pub fn conversion(&self) -> Option<&Arc<Conversion>> {
+        match self {
+            Self::Ntt { conversion, .. } => conversion.as_ref(),
+            Self::Convert(_, conversion) => Some(conversion),
+            _ => None,
+        }
+    }
+
+    pub fn division(&self) -> Option<&Division> {
+        if let Self::Ntt { division, .. } = self { division.as_ref() } else { None }
     }
 }
 

@@ -1,11 +1,10 @@
-//! Makes the calls for one batch of nodes.
+//! Makes the calls for one batch of nodes. `transforms.rs` has those for the batches that are not sums.
 
 use std::sync::Arc;
 
-use lockstep_reference::kernels::{self, Convert, Ntt, Operand, SumJob, SumOfProducts};
-use lockstep_reference::rns::{Conversion, NttJob};
+use lockstep_reference::kernels::{self, Operand, SumJob, SumOfProducts};
 use lockstep_reference::{Call, Inputs, MAX_SOURCES, Rows};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::graph::{Operation, Place, Poly, State, Sum, Term};
 use super::pool::Buffer;
@@ -13,26 +12,29 @@ use super::schedule::{Kind, Task};
 use super::{Basis, DeviceRing};
 use crate::{Error, Result};
 
-/// A transform reads one buffer. If a batch's sources are in several, and average fewer words than this in each, copying
-/// them together takes less time than a launch for each would.
-const SMALL_SOURCE: usize = 1 << 18;
-
 /// Stands for a limb that an operand lacks.
 const ABSENT: Operand = Operand { row: u32::MAX, part: 0, source: 0, shift: 0 };
 
 /// The distinct buffers that a call reads.
 #[derive(Default)]
-struct Sources(SmallVec<[Arc<Buffer>; 8]>);
+pub(super) struct Sources(SmallVec<[Arc<Buffer>; 8]>);
+
+/// What one call reads, as positions among a launch's sources. `None` is the target.
+pub(super) type Reads = SmallVec<[Option<usize>; 8]>;
 
 /// A polynomial, with the position of its buffer among a call's sources.
-struct Located<'a> {
-    poly: &'a Poly,
-    source: usize,
+pub(super) struct Located<'a> {
+    pub poly: &'a Poly,
+    pub source: usize,
     row: usize,
 }
 
 impl Sources {
-    fn locate<'a>(&mut self, poly: &'a Poly) -> Result<Located<'a>> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn locate<'a>(&mut self, poly: &'a Poly) -> Result<Located<'a>> {
         let State::Ready(Place { buffer, row }) = &*poly.node.state.lock() else { return Err(unmade()) };
         let source = self.0.iter().rposition(|known| Arc::ptr_eq(known, buffer)).unwrap_or_else(|| {
             self.0.push(buffer.clone());
@@ -63,7 +65,7 @@ impl Located<'_> {
         }
     }
 
-    fn row(&self, prime: u32) -> Result<u32> {
+    pub fn row(&self, prime: u32) -> Result<u32> {
         let limb = self.poly.limb(prime).ok_or_else(|| Error::Internal("a transform lacks a limb".into()))?;
         Ok((self.row + limb) as u32)
     }
@@ -79,10 +81,20 @@ fn unmade() -> Error {
 
 /// Calls that are being put together, and the tasks whose results they write to one buffer.
 #[derive(Default)]
-struct Launch<'a> {
-    sources: Sources,
+pub(super) struct Launch<'a> {
+    pub sources: Sources,
     tasks: SmallVec<[&'a Task; 32]>,
     rows: u32,
+}
+
+impl<'a> Launch<'a> {
+    /// Makes room for a task's result, and gives its first row.
+    pub fn add(&mut self, task: &'a Task) -> u32 {
+        let row = self.rows;
+        self.rows += task.node.basis.len() as u32;
+        self.tasks.push(task);
+        row
+    }
 }
 
 impl DeviceRing {
@@ -108,14 +120,17 @@ impl DeviceRing {
             let mut operands = locate(&mut launch)?;
             if launch.sources.0.len() > MAX_SOURCES {
                 launch.sources.0.truncate(known);
-                self.submit(std::mem::take(&mut launch), [std::mem::take(&mut call).into()], None)?;
+                self.submit_sums(std::mem::take(&mut launch), std::mem::take(&mut call))?;
                 operands = locate(&mut launch)?;
             }
-            self.add_sum(&mut call, sum, &operands, &task.node.basis, launch.rows);
-            launch.rows += task.node.basis.len() as u32;
-            launch.tasks.push(task);
+            self.add_sum(&mut call, sum, &operands, &task.node.basis, launch.add(task));
         }
-        self.submit(launch, [call.into()], None)
+        self.submit_sums(launch, call)
+    }
+
+    fn submit_sums(&self, launch: Launch<'_>, call: SumOfProducts) -> Result<()> {
+        let reads = (0..launch.sources.len()).map(Some).collect();
+        self.submit(launch, &[(call.into(), reads)])
     }
 
     /// Adds a job for each limb of a sum. `operands` are those of its terms, in order.
@@ -165,88 +180,14 @@ impl DeviceRing {
         }
     }
 
-    fn launch_transforms(&self, kind: Kind, tasks: &[Task]) -> Result<()> {
-        let mut sources = Sources::default();
-        let polys = tasks.iter().flat_map(|task| task.operation.operands());
-        let mut located = polys.map(|poly| sources.locate(poly)).collect::<Result<Vec<_>>>()?;
-        let words = located.iter().map(|from| from.poly.basis().len()).sum::<usize>() * self.size();
-        let copies;
-        if sources.0.len() > 2 && words < SMALL_SOURCE * sources.0.len() {
-            copies = self.gathered(&located)?;
-            sources = Sources::default();
-            located = copies.iter().map(|poly| sources.locate(poly)).collect::<Result<_>>()?;
-        }
-        for (source, buffer) in sources.0.into_iter().enumerate() {
-            let own = tasks.iter().zip(&located).filter(|(_, from)| from.source == source);
-            self.launch_from(kind, buffer, own)?;
-        }
-        Ok(())
-    }
-
-    /// Copies of some polynomials, in as few buffers as can be.
-    fn gathered(&self, polys: &[Located<'_>]) -> Result<Vec<Poly>> {
-        let copy = |poly: &Poly| {
-            let operation = Arc::new(Operation::Sum([Term::of(poly)].into()));
-            Task { node: self.node(poly.basis(), 0, State::Pending(operation.clone())), operation }
-        };
-        let copies: Vec<_> = polys.iter().map(|from| copy(from.poly)).collect();
-        self.launch_sums(&copies)?;
-        Ok(copies.into_iter().map(|task| Poly::new(task.node, 0)).collect())
-    }
-
-    /// Launches transforms or conversions whose sources are in one buffer.
-    fn launch_from<'a>(
-        &self,
-        kind: Kind,
-        buffer: Arc<Buffer>,
-        tasks: impl Iterator<Item = (&'a Task, &'a Located<'a>)> + Clone,
-    ) -> Result<()> {
-        let mut launch = Launch { sources: Sources(smallvec![buffer]), ..Launch::default() };
-        let mut ntt = Ntt {
-            inverse: kind == Kind::InverseNtt,
-            jobs: Vec::with_capacity(tasks.clone().map(|(task, _)| task.node.basis.len()).sum()),
-        };
-        let mut conversions: Vec<Convert> = Vec::new();
-        for (task, from) in tasks {
-            let (own, targets) = (from.poly.basis(), (launch.rows..).zip(task.node.basis.iter().copied()));
-            if let Operation::Convert { how, .. } = &*task.operation {
-                conversion_for(&mut conversions, how).jobs.push([from.row(own[0])?, launch.rows]);
-                ntt.jobs.extend(targets.map(|(to, prime)| NttJob { from: to, from_prime: prime, to, prime }));
-            } else {
-                for (to, prime) in targets {
-                    let from_prime = if own.len() == 1 { own[0] } else { prime };
-                    ntt.jobs.push(NttJob { from: from.row(from_prime)?, from_prime, to, prime });
-                }
-            }
-            launch.rows += task.node.basis.len() as u32;
-            launch.tasks.push(task);
-        }
-        if conversions.is_empty() {
-            return self.submit(launch, [ntt.into()], None);
-        }
-        self.submit(
-            launch,
-            conversions.into_iter().map(Call::from),
-            (kind == Kind::ConvertAndNtt).then(|| ntt.into()),
-        )
-    }
-
-    /// Makes calls that read the sources, and then one in place. Only then does it mark the tasks as done.
-    fn submit(
-        &self,
-        launch: Launch<'_>,
-        calls: impl IntoIterator<Item = Call>,
-        in_place: Option<Call>,
-    ) -> Result<()> {
-        let mut target = self.pool.for_results(launch.rows as usize, &launch.sources.0)?;
-        let from: SmallVec<[Option<&Rows>; 8]> =
-            launch.sources.0.iter().map(|buffer| Some(&buffer.rows)).collect();
-        let tables = Some(&self.tables);
-        for call in calls {
-            self.backend.run(&call, Inputs { tables, from: &from }, &mut target.rows)?;
-        }
-        if let Some(call) = in_place {
-            self.backend.run(&call, Inputs { tables, from: &[None] }, &mut target.rows)?;
+    /// Makes some calls in turn, on one new buffer. Only then does it mark the tasks as done.
+    pub(super) fn submit(&self, launch: Launch<'_>, calls: &[(Call, Reads)]) -> Result<()> {
+        let sources = &launch.sources.0;
+        let mut target = self.pool.for_results(launch.rows as usize, sources)?;
+        for (call, reads) in calls {
+            let from: SmallVec<[Option<&Rows>; 8]> =
+                reads.iter().map(|read| read.map(|source| &sources[source].rows)).collect();
+            self.backend.run(call, Inputs { tables: Some(&self.tables), from: &from }, &mut target.rows)?;
         }
         let (buffer, mut row) = (Arc::new(target), 0);
         for task in launch.tasks {
@@ -255,13 +196,4 @@ impl DeviceRing {
         }
         Ok(())
     }
-}
-
-/// The call for this conversion, which is added if there is none yet.
-fn conversion_for<'a>(calls: &'a mut Vec<Convert>, how: &Arc<Conversion>) -> &'a mut Convert {
-    let index = calls.iter().position(|call| Arc::ptr_eq(&call.how, how)).unwrap_or_else(|| {
-        calls.push(Convert { how: how.clone(), jobs: Vec::new() });
-        calls.len() - 1
-    });
-    &mut calls[index]
 }

@@ -8,6 +8,7 @@ mod memo;
 mod pool;
 mod schedule;
 mod steps;
+mod transforms;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -25,7 +26,7 @@ use launch::place;
 pub use memo::Memo;
 use pool::Pool;
 use schedule::{Kind, Task, Window};
-use steps::{ConversionKey, DigitBases, Division, PrimeProduct};
+use steps::{ConversionKey, DigitBases, DivisorBases, PrimeProduct};
 
 use crate::device::Work;
 use crate::progress::{checkpoint, is_watched};
@@ -90,7 +91,7 @@ pub struct DeviceRing {
     turn: Mutex<()>,
     conversions: Mutex<FxHashMap<ConversionKey, Arc<Conversion>>>,
     digit_bases: Mutex<FxHashMap<(Basis, usize, Basis), DigitBases>>,
-    divisions: Mutex<FxHashMap<(Basis, usize), Division>>,
+    divisor_bases: Mutex<FxHashMap<(Basis, usize), DivisorBases>>,
     products: Mutex<FxHashMap<Basis, PrimeProduct>>,
 }
 
@@ -114,7 +115,7 @@ impl DeviceRing {
             turn: Mutex::default(),
             conversions: Mutex::default(),
             digit_bases: Mutex::default(),
-            divisions: Mutex::default(),
+            divisor_bases: Mutex::default(),
             products: Mutex::default(),
         })
     }

@@ -19,19 +19,19 @@ pub(super) const SAFE_TERMS: usize = MAX_SOURCES / 2;
 pub(super) enum Kind {
     Sum,
     InverseNtt,
-    Ntt,
     Convert,
-    ConvertAndNtt,
+    Ntt { converts: bool, divides: bool },
 }
 
 impl Kind {
     fn of(operation: &Operation) -> Self {
         match operation {
             Operation::Sum(_) => Self::Sum,
-            Operation::Ntt(_) => Self::Ntt,
             Operation::InverseNtt(_) => Self::InverseNtt,
-            Operation::Convert { then_ntt: false, .. } => Self::Convert,
-            Operation::Convert { then_ntt: true, .. } => Self::ConvertAndNtt,
+            Operation::Convert(..) => Self::Convert,
+            Operation::Ntt { conversion, division, .. } => {
+                Self::Ntt { converts: conversion.is_some(), divides: division.is_some() }
+            }
         }
     }
 }

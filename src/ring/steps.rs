@@ -8,7 +8,7 @@ use std::sync::Arc;
 use lockstep_reference::MAX_SOURCES;
 use lockstep_reference::rns::{Conversion, MAX_TERMS, Modulus};
 
-use super::graph::{Operation, Poly, Scalar, Sum, Term};
+use super::graph::{Division, Operation, Poly, Scalar, Sum, Term};
 use super::schedule::SAFE_TERMS;
 use super::{Basis, DeviceRing};
 
@@ -25,14 +25,13 @@ pub(super) struct ConversionKey {
 pub(super) type DigitBases = Arc<[[Basis; 2]]>;
 
 /// For a ModDown: the primes that are kept, those that are dropped, and the product of those.
-pub(super) type Division = Arc<(Basis, Basis, PrimeProduct)>;
+pub(super) type DivisorBases = Arc<(Basis, Basis, PrimeProduct)>;
 
-/// The product of some primes, and its inverse and minus that modulo the others.
+/// The product of some primes, and its inverse modulo the others.
 #[derive(Clone)]
 pub struct PrimeProduct {
     pub product: Scalar,
     pub inverse: Scalar,
-    minus_inverse: Scalar,
 }
 
 /// Whether one job can have all these terms.
@@ -58,7 +57,10 @@ impl DeviceRing {
 
     /// Coefficients in NTT form.
     pub fn ntt(&self, coefficients: &Poly) -> Poly {
-        self.record(coefficients.basis(), Operation::Ntt(coefficients.clone()))
+        self.record(
+            coefficients.basis(),
+            Operation::Ntt { source: coefficients.clone(), conversion: None, division: None },
+        )
     }
 
     /// The coefficients of a polynomial in NTT form.
@@ -83,11 +85,7 @@ impl DeviceRing {
                 Scalar::Residues(self.moduli().iter().map(residue).collect())
             };
             let product = |m: &Modulus| m.product(self.primes(primes));
-            PrimeProduct {
-                product: residues(&product),
-                inverse: residues(&|m| m.inverse(product(m))),
-                minus_inverse: residues(&|m| m.sub(0, m.inverse(product(m)))),
-            }
+            PrimeProduct { product: residues(&product), inverse: residues(&|m| m.inverse(product(m))) }
         };
         self.products.lock().entry(primes.clone()).or_insert_with_key(make).clone()
     }
@@ -106,22 +104,24 @@ impl DeviceRing {
         let from = coefficients.basis().clone();
         let how =
             self.conversion(ConversionKey { from, to: to.clone(), multiplier, divisors: divisors.clone() });
-        self.record(to, Operation::Convert { source: coefficients.clone(), how, then_ntt: false })
+        self.record(to, Operation::Convert(coefficients.clone(), how))
     }
 
     /// Coefficients, taken nearest to zero, in NTT form modulo other primes. The source's limbs must be neighbours.
     pub fn extend(&self, coefficients: &Poly, to: &Basis) -> Poly {
-        if coefficients.basis().len() == 1 {
-            return self.record(to, Operation::Ntt(coefficients.clone()));
-        }
-        let from = coefficients.basis().clone();
-        let how = self.conversion(ConversionKey {
-            from,
+        self.extend_and_divide(coefficients, to, None)
+    }
+
+    fn extend_and_divide(&self, coefficients: &Poly, to: &Basis, division: Option<Division>) -> Poly {
+        let from = coefficients.basis();
+        let key = || ConversionKey {
+            from: from.clone(),
             to: to.clone(),
             multiplier: 1,
             divisors: Basis::default(),
-        });
-        self.record(to, Operation::Convert { source: coefficients.clone(), how, then_ntt: true })
+        };
+        let conversion = (from.len() > 1).then(|| self.conversion(key()));
+        self.record(to, Operation::Ntt { source: coefficients.clone(), conversion, division })
     }
 
     /// ModUp. Decomposes a polynomial, given in both forms, into digits of `digit_limbs` limbs.
@@ -145,22 +145,19 @@ impl DeviceRing {
             .collect()
     }
 
-    /// ModDown. Divides a polynomial in NTT form by its primes after the first `keep`, and rounds. X then becomes X^`galois`.
-    pub fn mod_down(&self, poly: &Poly, keep: usize, galois: u32) -> Poly {
-        let divide = || {
+    /// ModDown. Divides a polynomial in NTT form by its primes after the first `keep`, and rounds.
+    pub fn mod_down(&self, poly: &Poly, keep: usize) -> Poly {
+        if keep == poly.basis().len() {
+            return poly.clone();
+        }
+        let split = || {
             let (kept, dropped) = poly.basis().split_at(keep);
             Arc::new((kept.into(), dropped.into(), self.product_of(&dropped.into())))
         };
-        let division =
-            self.divisions.lock().entry((poly.basis().clone(), keep)).or_insert_with(divide).clone();
-        let (kept, dropped, PrimeProduct { inverse, minus_inverse, .. }) = &*division;
-        if dropped.is_empty() && galois == 1 {
-            return poly.clone();
-        }
-        let remainder =
-            (!dropped.is_empty()).then(|| self.extend(&self.inverse_ntt(&poly.modulo(dropped)), kept));
-        let remainder = remainder.map(|remainder| Term::Multiple(remainder, minus_inverse.clone()));
-        let terms = [Term::Multiple(poly.clone(), inverse.clone())].into_iter().chain(remainder);
-        self.sum(kept, Sum { galois, ..terms.into() })
+        let bases =
+            self.divisor_bases.lock().entry((poly.basis().clone(), keep)).or_insert_with(split).clone();
+        let (kept, dropped, divisor) = &*bases;
+        let division = Division { dividend: poly.modulo(kept), inverse: divisor.inverse.clone() };
+        self.extend_and_divide(&self.inverse_ntt(&poly.modulo(dropped)), kept, Some(division))
     }
 }

@@ -49,6 +49,6 @@ impl Cipher {
 
     /// Divides by the primes after the first `limbs`, and rounds.
     pub fn mod_down(&self, ring: &DeviceRing, limbs: usize) -> Self {
-        Self(self.0.iter().map(|part| ring.mod_down(part, limbs, 1)).collect())
+        Self(self.0.iter().map(|part| ring.mod_down(part, limbs)).collect())
     }
 }

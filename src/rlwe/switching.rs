@@ -35,8 +35,8 @@ impl Gadget {
     /// Switches the secret of a ciphertext of two parts. X then becomes X^`galois`.
     pub fn switch(&self, ring: &DeviceRing, key: &Key, cipher: &Cipher, galois: u32) -> Cipher {
         let addends = [Some(self.raised(ring, &cipher.0[0])), None];
-        let parts = key.product(ring, &self.decompose(ring, &cipher.0[1], None), addends, 1);
-        Cipher(parts.iter().map(|part| ring.mod_down(part, cipher.limbs(), galois)).collect())
+        let parts = key.product(ring, &self.decompose(ring, &cipher.0[1], None), addends, galois);
+        Cipher(parts.into()).mod_down(ring, cipher.limbs())
     }
 }
 

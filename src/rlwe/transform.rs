@@ -258,7 +258,7 @@ impl<S: Scheme> Steps<'_, S> {
     /// The digits of an extended ciphertext's mask.
     fn digits(&self, [_, mask]: &Extended) -> Digits {
         let ring = &self.server.ring;
-        self.keys.gadget.decompose(ring, &ring.mod_down(mask, self.limbs, 1), None)
+        self.keys.gadget.decompose(ring, &ring.mod_down(mask, self.limbs), None)
     }
 
     fn hoists_once(&self) -> bool {
@@ -282,7 +282,7 @@ impl<S: Scheme> Steps<'_, S> {
         let (ring, gadget) = (&self.server.ring, &self.keys.gadget);
         let own = [&cipher.0[0], &cipher.0[1]];
         let root = if self.basis.len() > self.limbs { self.raised(own) } else { own.map(Poly::clone) };
-        let divided = |value: &Extended| value.each_ref().map(|part| ring.mod_down(part, self.limbs, 1));
+        let divided = |value: &Extended| value.each_ref().map(|part| ring.mod_down(part, self.limbs));
         let mut in_q = BTreeMap::from([(0, own.map(Poly::clone))]);
         let mut values = BTreeMap::from([(0, root)]);
         let mut digits = BTreeMap::new();

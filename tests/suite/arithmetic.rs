@@ -12,11 +12,11 @@ use crate::common::{CPU, PLANS, ty};
 /// The fingerprint of each version, from version 1 on. Add to this list, and never change an entry that has been released.
 const FINGERPRINTS: &[&str] = &[
     "96c11c14f0aa2d2cd5641791c124982126812566b6c826bd035a10e315a6c455",
-    "8543dc7172da8096d9ad49175a30f6414f2ff14d9e773d07efe45995f798538b",
+    "a63d5d603d26b39845ac50a6fd3c790d666768c1a648174b9a5310a217f68b49",
 ];
 
 /// The same for what version 1 lacks, from version 2 on.
-const LATER_FINGERPRINTS: &[&str] = &["397996bedc2fe2ea4bb2c523af7cd34f91bec02d9cf6363861af5c3769758cb1"];
+const LATER_FINGERPRINTS: &[&str] = &["219bae44a70b4c20d752381f133131243a6656f656fa65d6684f6e6ef2222ca9"];
 
 /// Each operation of the first release under each plan, on encrypted operands and with a clear last one.
 fn integers(hasher: &mut blake3::Hasher, params: &Params, types: &[Type]) -> Result<()> {

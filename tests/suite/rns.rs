@@ -4,7 +4,7 @@ use lockstep_fhe::Device;
 use lockstep_fhe::rns::{Poly, Ring};
 use lockstep_fhe::unstable::{BigInt, backend};
 use lockstep_reference::cpu::{Cpu, Level};
-use lockstep_reference::kernels::{Convert, Ntt, Operand, SumJob, SumOfProducts, Term};
+use lockstep_reference::kernels::{Convert, ConvertJob, Ntt, Operand, SumJob, SumOfProducts, Term};
 use lockstep_reference::rns::{MAX_SIZE, MAX_TERMS, Modulus, NttJob, RingSpec, is_prime, ring_primes};
 use lockstep_reference::samples::{Case, Family};
 use lockstep_reference::{Backend, Call, HostCall, HostRows, Kernel, Source};
@@ -77,13 +77,20 @@ fn results<K: Kernel>(device: &Device) -> Vec<(HostCall, HostRows)> {
 fn transforms_equal_their_oracle(device: &Device) {
     for (sample, found) in results::<Ntt>(device) {
         let Call::Ntt(call) = &sample.call else { unreachable!() };
-        for job in &call.jobs {
+        for (index, job) in call.jobs.iter().enumerate() {
             let (from, found) = (input(&sample, 0, job.from as usize), limb(&found, job.to as usize));
             let q = prime(job.prime);
             let from_prime = prime(job.from_prime).into();
             let lifted = residues(q, |i| centred(from[i].into(), &from_prime));
+            let divided = |words: Vec<u64>| match call.divisions.get(index) {
+                Some(division) => {
+                    let dividend = input(&sample, 1, division.dividend as usize);
+                    residues(q, |i| (BigInt::from(dividend[i]) - words[i]) * division.inverse)
+                }
+                None => words,
+            };
             assert!(
-                if call.inverse { values(&found, q) == from } else { values(&lifted, q) == found },
+                if call.inverse { values(&found, q) == from } else { divided(values(&lifted, q)) == found },
                 "{job:?}"
             );
         }
@@ -118,15 +125,15 @@ fn conversions_equal_their_oracle(device: &Device) {
     let [inner, outer] = CASE.arbitrary::<[u64; 2]>("factors", 1)[0];
     for (sample, found) in results::<Convert>(device) {
         let Call::Convert(call) = &sample.call else { unreachable!() };
-        let primes: Vec<_> = call.how.sources().iter().map(|source| prime(source.0)).collect();
-        let whole: BigInt = primes.iter().product();
-        let units: Vec<_> =
-            primes.iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
-        for &[from, to] in &call.jobs {
-            let limbs: Vec<_> = (0..primes.len()).map(|k| input(&sample, 0, from as usize + k)).collect();
+        for ConvertJob { how, from, to } in &call.jobs {
+            let primes: Vec<_> = how.sources().iter().map(|source| prime(source.0)).collect();
+            let whole: BigInt = primes.iter().product();
+            let units: Vec<_> =
+                primes.iter().map(|&q| (&whole / q) * (&whole / q).modinv(&q.into()).unwrap()).collect();
+            let limbs: Vec<_> = (0..primes.len()).map(|k| input(&sample, 0, *from as usize + k)).collect();
             let joined =
                 |i: usize| units.iter().zip(&limbs).map(|(unit, limb)| unit * limb[i]).sum::<BigInt>();
-            for (row, (target, _)) in (to as usize..).zip(call.how.targets()) {
+            for (row, (target, _)) in (*to as usize..).zip(how.targets()) {
                 let expected = residues(prime(target), |i| centred(joined(i) * inner, &whole) * outer);
                 assert!(limb(&found, row) == expected, "{} sources, row {row}", primes.len());
             }
@@ -169,7 +176,7 @@ fn transforms_are_right_on_both_sides_of_each_limit_on_primes() {
                 cpu.write(&mut limb, 0, bytemuck::cast_slice(&words)).unwrap();
                 let [there, back] = [false, true].map(|inverse| {
                     let jobs = vec![NttJob { from: 0, from_prime: 0, to: 0, prime: 0 }];
-                    Ntt { inverse, jobs }.run(cpu, Some(&ring), [None], &mut limb).unwrap();
+                    Ntt { inverse, jobs, ..Ntt::default() }.run(cpu, Some(&ring), [None], &mut limb).unwrap();
                     let mut found = vec![0u64; size];
                     cpu.read(&limb, 0, bytemuck::cast_slice_mut(&mut found)).unwrap();
                     found
@@ -274,7 +281,7 @@ fn bad_rings_and_jobs_are_refused(device: &Device) {
     );
     let job = |from, to, prime| NttJob { from, from_prime: prime, to, prime };
     let mut ntt = |jobs: &[NttJob]| {
-        Ntt { inverse: false, jobs: jobs.into() }.run(backend, Some(&ring), [None], &mut rows)
+        Ntt { jobs: jobs.into(), ..Ntt::default() }.run(backend, Some(&ring), [None], &mut rows)
     };
     for (jobs, cause) in [
         (&[job(2, 2, 0)][..], "do not fit"),

@@ -75,8 +75,8 @@ fn auto_leaves_a_slow_gpu_alone_and_remembers_that() {
 fn each_variant_has_its_own_trial() {
     with_planted(
         [
-            "q < EARLY_QUADS; q++) load_quad(key[q], entry, q)",
-            "q < EARLY_QUADS; q++) load_quad(key[q], entry, !q)",
+            "q < QUADS_AHEAD; q++) load_quad(key, entry, q)",
+            "q < QUADS_AHEAD; q++) load_quad(key, entry, q), key->at[q][0][0] *= 2",
         ],
         |shim| {
             shim.as_gpu.store(0, SeqCst);
@@ -118,7 +118,7 @@ fn a_device_steps_down_from_vendor_kernels_with_its_keys_and_values() {
         assert!(every_kernel(&**backend(&device)) == every_kernel(&**backend(&CPU)));
         assert_eq!(backend(&device).faults(), 0);
     });
-    for program in ["TensorKeyswitch", "Staged", "Bundle"] {
+    for program in ["TensorKeyswitch", "Staged", "Rotation"] {
         assert!(printed.contains(&format!("steps down from {program}")), "{printed}");
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::conversion::{self, Convert, PIECE};
+use super::halves::{self, Halves};
 use super::ntt::Ntt;
 use super::simd::{Kernel, Lanes};
 use super::sum::{self, Share, Sum};
@@ -61,6 +62,29 @@ impl Kernel for Lift<'_> {
     }
 }
 
+/// Replaces each word x of a limb by (dividend − x) · inverse.
+struct Divide<'a> {
+    m: Modulus,
+    dividend: &'a [u64],
+    inverse: u64,
+    limb: &'a mut [u64],
+}
+
+impl Kernel for Divide<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Lanes<L>, const L: usize>(self, s: S) {
+        let a = Halves::new(s, self.m.q);
+        let inverse = a.repeat(halves::factor(&self.m, self.inverse));
+        let (dividend, limb): (&[S::u64s], &mut [S::u64s]) =
+            (cast_slice(self.dividend), cast_slice_mut(self.limb));
+        for (x, &dividend) in limb.iter_mut().zip(dividend) {
+            *x = a.canonical(a.mul(s.sub_u64s(dividend, *x), inverse));
+        }
+    }
+}
+
 /// Each job with its target row. `target` gives that row, which grows from job to job, and the prime. Jobs of one prime come
 /// together, since they read the same twiddles or digits.
 fn with_targets<'a, J>(
@@ -89,7 +113,8 @@ impl Runs<kernels::Ntt> for Cpu {
         let tables = inputs.storage::<Vec<Ntt>>()?;
         let moduli = inputs.ring()?.moduli();
         let from = inputs.from[0].map(Limbs::of).transpose()?;
-        let transform = |(job, limb): (&NttJob, &mut [u64])| {
+        let dividends = inputs.from.get(1).copied().flatten().map(Limbs::of).transpose()?;
+        let transform = |(&(index, job), limb): (&(usize, &NttJob), &mut [u64])| {
             let from = from.map(|from| from.row(job.from as usize));
             if job.from_prime != job.prime {
                 let primes = [job.from_prime, job.prime].map(|prime| moduli[prime as usize]);
@@ -98,8 +123,18 @@ impl Runs<kernels::Ntt> for Cpu {
                 limb.copy_from_slice(from);
             }
             tables[job.prime as usize].run(call.inverse, limb);
+            if let Some((division, dividends)) = call.divisions.get(index).zip(dividends) {
+                let dividend = dividends.row(division.dividend as usize);
+                self.level.run(Divide {
+                    m: moduli[job.prime as usize],
+                    dividend,
+                    inverse: division.inverse,
+                    limb,
+                });
+            }
         };
-        let work = with_targets(&call.jobs, |job| (job.to, job.prime), to)?;
+        let jobs: Vec<_> = call.jobs.iter().enumerate().collect();
+        let work = with_targets(&jobs, |(_, job)| (job.to, job.prime), to)?;
         self.workers.for_each(work.into_par_iter(), transform)
     }
 }
@@ -132,19 +167,19 @@ impl Runs<kernels::SumOfProducts> for Cpu {
 /// Here threads share the coefficients, since every target needs every source.
 impl Runs<kernels::Convert> for Cpu {
     fn execute(&self, call: &kernels::Convert, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let (ring, how) = (inputs.ring()?, &*call.how);
+        let ring = inputs.ring()?;
         let (size, moduli) = (ring.size(), ring.moduli());
         let from = Limbs::of(inputs.source(0)?)?;
         let to = cast_slice_mut::<_, u64>(words_mut(to)?);
-        let targets = how.targets().len();
-        let weights = &conversion::weights(moduli, how);
-        for job in &call.jobs {
-            let limbs = to[job[1] as usize * size..].chunks_mut(size).take(targets);
+        for job in call.jobs.iter().filter(|job| job.how.targets().len() > 0) {
+            let (how, targets) = (&*job.how, job.how.targets().len());
+            let weights = &conversion::weights(moduli, how);
+            let limbs = to[job.to as usize * size..].chunks_mut(size).take(targets);
             let mut limbs: Vec<_> = limbs.map(|limb| limb.chunks_mut(PIECE)).collect();
             let mut pieces = Vec::with_capacity(size / PIECE * targets);
             (0..size / PIECE).for_each(|_| pieces.extend(limbs.iter_mut().filter_map(Iterator::next)));
             self.workers.try_for_each(pieces.par_chunks_mut(targets).enumerate(), |(piece, to)| {
-                let from = &from.0[job[0] as usize * size + piece * PIECE..];
+                let from = &from.0[job.from as usize * size + piece * PIECE..];
                 self.workers.with_scratch(|stack| {
                     self.level.run(Convert { moduli, how, weights, from, size, to, stack })
                 })

@@ -9,7 +9,7 @@ mod tfhe;
 
 pub use fourier::{Forward, Inverse, Multiply, Probe};
 pub use packing::{Extract, ExtractJob, Pack};
-pub use rns::{Convert, Ntt};
+pub use rns::{Convert, ConvertJob, Division, Ntt};
 pub use rows::{Combine, CopyRows};
 pub use sum::{Operand, SumJob, SumOfProducts, Term};
 pub use tfhe::{Bootstrap, Keyswitch, Squash};

@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::pick;
 use crate::fault::require;
 use crate::rns::{Conversion, MAX_TERMS, Modulus, NttJob, RingSpec};
@@ -65,25 +67,41 @@ pub(super) fn blank(case: &Case) -> HostRows {
     HostRows::blank(limbs(case).len(), 2 * case.size)
 }
 
+/// The last step of a ModDown, which a forward transform takes while its result is still at hand. The transform of the remainder
+/// is subtracted from the dividend, and the difference is multiplied by the divisor's inverse.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Division {
+    /// The dividend's row in the call's second source.
+    pub dividend: u64,
+    /// The divisor's inverse modulo the job's prime.
+    pub inverse: u64,
+}
+
 /// The negacyclic number-theoretic transform, or its inverse. It can work in place.
 ///
 /// Word `i` of a transform is the polynomial's value at ψ^(2r + 1), where ψ is the smallest primitive 2N-th root of
 /// unity, and `r` is `i` with its bits reversed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Ntt {
     /// Whether values become coefficients.
     pub inverse: bool,
     /// One job for each limb.
     pub jobs: Vec<NttJob>,
+    /// Either none, or one for each job of a forward transform.
+    pub divisions: Vec<Division>,
 }
 
 impl Kernel for Ntt {
     const NAME: &str = "ntt";
     const FAMILY: Family = Family::Rns;
-    const KNOWN_ANSWER: &str = "57c748b3477b1cab01da637feeab408c8efc41393cb57019aa2d13a74f12b326";
+    const SOURCES: usize = 2;
+    const VARIADIC: bool = true;
+    const KNOWN_ANSWER: &str = "cf45ee2bb2875e70c3cd514d7bbdfccb6a0040cd853b0ed10ec1be77abd08d0e";
 
     fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
         let ring = inputs.ring()?;
+        require!(!inputs.from.is_empty(), "a transform needs a source, which may be its target");
         for job in &self.jobs {
             require!(
                 !self.inverse || job.from_prime == job.prime,
@@ -92,7 +110,17 @@ impl Kernel for Ntt {
             check_prime(ring, job.from_prime)?;
             check_source(ring, inputs.from[0], job.from as usize, job.to)?;
         }
-        check_targets(ring, self.jobs.iter().map(|job| (job.to as usize, job.prime)), to)
+        check_targets(ring, self.jobs.iter().map(|job| (job.to as usize, job.prime)), to)?;
+        require!(
+            self.divisions.is_empty() || (self.divisions.len() == self.jobs.len() && !self.inverse),
+            "divisions need a forward transform each"
+        );
+        for (division, job) in self.divisions.iter().zip(&self.jobs) {
+            let q = ring.moduli()[job.prime as usize].q;
+            require!(division.inverse < q, "a factor is not under its prime, {q}");
+            inputs.source(1)?.holds((division.dividend as usize).saturating_add(1), ring.width())?;
+        }
+        Ok(())
     }
 
     fn jobs(&self, _: Inputs<'_>) -> usize {
@@ -105,74 +133,111 @@ impl Kernel for Ntt {
             to: footprint.write([job.to]),
             ..job
         };
-        Self { inverse: self.inverse, jobs: pick(&self.jobs, chosen, moved) }
+        let jobs = pick(&self.jobs, chosen, moved);
+        let moved = |division: Division| Division {
+            dividend: footprint.read(1, [division.dividend as u32]).into(),
+            ..division
+        };
+        let divisions =
+            if self.divisions.is_empty() { Vec::new() } else { pick(&self.divisions, chosen, moved) };
+        Self { inverse: self.inverse, jobs, divisions }
     }
 
-    /// A transform, an inverse in place, and the transform of each limb in the next limb's prime.
+    /// A transform, an inverse in place, and the transform of each limb in the next limb's prime. Then the
+    /// same with divisions, and a transform in place with them.
     fn samples(case: &Case) -> Vec<HostCall> {
         let call = |inverse: bool, shift: u32| {
             let job = |to: u32| NttJob { from: to, from_prime: to % LIMBS, to, prime: (to + shift) % LIMBS };
-            Self { inverse, jobs: limbs(case).map(job).collect() }
+            Self { inverse, jobs: limbs(case).map(job).collect(), divisions: Vec::new() }
         };
-        let from = polynomials(case, "residues");
+        let dividing = |shift: u32| {
+            let (call, moduli) = (call(false, shift), case.moduli());
+            let division = |(job, word): (&NttJob, u64)| Division {
+                dividend: word % case.batch as u64 * u64::from(LIMBS) + u64::from(job.prime),
+                inverse: moduli[job.prime as usize].reduce(word),
+            };
+            let divisions =
+                call.jobs.iter().zip(case.arbitrary("divisions", call.jobs.len())).map(division).collect();
+            Self { divisions, ..call }
+        };
+        let (from, dividends) = (polynomials(case, "residues"), polynomials(case, "dividends"));
         vec![
             HostCall::new(call(false, 0), [from.clone()], blank(case)),
             HostCall::new(call(true, 0), [None], from.clone()),
-            HostCall::new(call(false, 1), [from], blank(case)),
+            HostCall::new(call(false, 1), [from.clone()], blank(case)),
+            HostCall::new(dividing(1), [from.clone(), dividends.clone()], blank(case)),
+            HostCall::new(dividing(0), [None, Some(dividends)], from),
         ]
     }
 }
 
-/// Basis conversion: takes coefficients from some primes to others.
+/// One polynomial's basis conversion.
 #[derive(Clone, Debug)]
-pub struct Convert {
+pub struct ConvertJob {
     /// The primes and the constants.
     pub how: Arc<Conversion>,
-    /// For each polynomial, the first of its source rows and the first of its target rows.
-    pub jobs: Vec<[u32; 2]>,
+    /// The first of its source rows.
+    pub from: u32,
+    /// The first of its target rows.
+    pub to: u32,
+}
+
+/// Basis conversion: takes coefficients from some primes to others.
+#[derive(Clone, Debug, Default)]
+pub struct Convert {
+    /// One job for each polynomial.
+    pub jobs: Vec<ConvertJob>,
 }
 
 impl Kernel for Convert {
     const NAME: &str = "convert";
     const FAMILY: Family = Family::Rns;
-    const KNOWN_ANSWER: &str = "f8fb8206b8c5a05e5233c275b51fd06e1f65f0fede82180d2a72cd6c728a96c4";
+    const KNOWN_ANSWER: &str = "772fdbca4dc73682d538950c813fe7f3edfd0bbc5d59ac54c966e81e4db665c0";
 
     fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
         let (ring, from) = (inputs.ring()?, inputs.source(0)?);
-        let sources = self.how.sources().len();
-        require!(
-            (1..=MAX_TERMS).contains(&sources),
-            "a conversion has {sources} source primes, not 1 to {MAX_TERMS}"
-        );
-        self.how.sources().iter().try_for_each(|source| check_prime(ring, source.0))?;
-        self.jobs.iter().try_for_each(|job| from.holds(job[0] as usize + sources, ring.width()))?;
-        let targets = |job: &[u32; 2]| (job[1] as usize..).zip(self.how.targets().map(|target| target.0));
-        check_targets(ring, self.jobs.iter().flat_map(targets), to)
+        for job in &self.jobs {
+            let sources = job.how.sources().len();
+            require!(
+                (1..=MAX_TERMS).contains(&sources),
+                "a conversion has {sources} source primes, not 1 to {MAX_TERMS}"
+            );
+            job.how.sources().iter().try_for_each(|source| check_prime(ring, source.0))?;
+            from.holds(job.from as usize + sources, ring.width())?;
+        }
+        let targets = self
+            .jobs
+            .iter()
+            .flat_map(|job| (job.to as usize..).zip(job.how.targets().map(|target| target.0)));
+        check_targets(ring, targets, to)
     }
 
     fn jobs(&self, _: Inputs<'_>) -> usize {
-        if self.how.targets().len() == 0 { 0 } else { self.jobs.len() }
+        if self.jobs.iter().all(|job| job.how.targets().len() == 0) { 0 } else { self.jobs.len() }
     }
 
     fn select(&self, chosen: &[u32], _: Inputs<'_>, footprint: &mut Footprint) -> Self {
-        let how = self.how.clone();
-        let moved = |[from, to]: [u32; 2]| {
-            [
-                footprint.read(0, (from..).take(how.sources().len())),
-                footprint.write((to..).take(how.targets().len())),
-            ]
+        let moved = |&index: &u32| {
+            let ConvertJob { how, from, to } = self.jobs[index as usize].clone();
+            let from = footprint.read(0, (from..).take(how.sources().len()));
+            let to = footprint.write((to..).take(how.targets().len()));
+            ConvertJob { how, from, to }
         };
-        Self { jobs: pick(&self.jobs, chosen, moved), how }
+        Self { jobs: chosen.iter().map(moved).collect() }
     }
 
-    /// The first four limbs of each polynomial, and its first alone, go to all five primes, with arbitrary factors.
+    /// The first four limbs of a polynomial, or its first alone, go to all five primes, with arbitrary factors. Each call has jobs
+    /// of both kinds, and each polynomial is in a job of both.
     fn samples(case: &Case) -> Vec<HostCall> {
         let [inner, outer] = case.arbitrary::<[u64; 2]>("factors", 1)[0];
-        let sample = |sources: &[u32]| {
-            let how = Conversion::new(&case.moduli(), sources, &[0, 1, 2, 3, 4], |_| inner, |_| outer);
-            let jobs = limbs(case).step_by(LIMBS as usize).map(|first| [first; 2]).collect();
-            HostCall::new(Self { how: Arc::new(how), jobs }, [polynomials(case, "residues")], blank(case))
+        let conversions = [&[0, 1, 2, 3][..], &[0]].map(|sources| {
+            Arc::new(Conversion::new(&case.moduli(), sources, &[0, 1, 2, 3, 4], |_| inner, |_| outer))
+        });
+        let sample = |first: usize| {
+            let jobs = limbs(case).step_by(LIMBS as usize).zip(conversions.iter().cycle().skip(first));
+            let jobs = jobs.map(|(row, how)| ConvertJob { how: how.clone(), from: row, to: row }).collect();
+            HostCall::new(Self { jobs }, [polynomials(case, "residues")], blank(case))
         };
-        vec![sample(&[0, 1, 2, 3]), sample(&[0])]
+        vec![sample(0), sample(1)]
     }
 }
