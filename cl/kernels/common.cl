@@ -12,7 +12,7 @@
 #define ITEMS_IN_GROUP(count) __attribute__((reqd_work_group_size(count, 1, 1)))
 #endif
 
-// Chooses between two unrolling pragmas. A LEAN build unrolls less and reads less far ahead, because AMD's compiler would
+// Chooses between two unrolling pragmas. A LEAN build unrolls less, because AMD's compiler would
 // otherwise run out of the 256 registers that a Radeon's work-item has. It gives the same bytes.
 #if LEAN
 #define UNROLL_BY(usual, lean) _Pragma(lean)

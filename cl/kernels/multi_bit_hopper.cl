@@ -3,7 +3,7 @@
 // in the cache.
 //
 // Work-groups wait for each other, so all must run at once. OpenCL does not promise that. If a wait goes on too long, the
-// wave is given up: every wait ends, the kernel runs to its end on wrong bundles, and `rescue.cl` then does the wave again.
+// wave is given up: every wait ends, the kernel runs to its end on wrong bundles, and `rescue.cl` then does the batch again.
 //
 // A place in the ring changes hands twice in each use, and both times with a release and an acquire at the scope of the GPU.
 // Makers release `made` after their stores, and a feeder acquires it before its copy. A feeder's work-group releases `copied`

@@ -1,4 +1,4 @@
-// Redoes a wave of Hopper's multi-bit rotations if its work-groups could not all run at once. It is launched after every wave,
+// Redoes Hopper's multi-bit rotations if the work-groups of a wave could not all run at once. It is launched after every batch,
 // so that the host need not wait to find out, and nearly always returns at once.
 //
 // This is plain OpenCL C, and no work-group waits for another. Each makes its own ciphertext's bundles, as `bundle.cl` does.
@@ -9,7 +9,7 @@ INLINE double2 fragment(global const double *point, int subset, int polynomial) 
   return (double2)(point[0], point[2]);
 }
 
-// `bundles` has room for one bundle of each ciphertext of the wave.
+// `bundles` has room for one bundle of each ciphertext of the launch.
 kernel ITEMS_IN_GROUP(2 * ITEMS)
 void rescue(global const uint *restrict from, global const Lookup *restrict lookups, global uint *restrict to,
             global double2 *bundles, global const double2 *restrict nodes, FirstPass first_pass, uint dimension, uint first,

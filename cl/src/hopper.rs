@@ -126,22 +126,25 @@ pub(crate) unsafe fn multi_bit(
             let lists = arguments(&[batch.from, &powers, &progress, &stalled], &sizes[..3]);
             queue.launch((program, "multi_bit_prepare"), [count.div_ceil(TILE), steps], 2 * TILE, &lists)?;
             batch.rotate(queue, (program, "multi_bit"), first, [units, warps * WARP], &ring, &more)?;
-            rescue(queue, batch, first..first + count, &ring)?;
         }
+    }
+    for first in (0..total).step_by(4 * units) {
+        // SAFETY: the range is a part of the batch, and the ring has a bundle for each of its ciphertexts.
+        unsafe { rescue(queue, batch, first..total.min(first + 4 * units), &ring) }?;
     }
     Ok(())
 }
 
-/// Queues the kernel that redoes a wave if it has stalled.
+/// Queues the kernel that redoes some of a batch if any wave has stalled.
 ///
 /// # Safety
-/// As for [`multi_bit`]. The wave must be a part of the batch, and `ring` must hold a bundle for each of its ciphertexts.
-unsafe fn rescue(queue: &mut Queue, batch: &Batch<'_>, wave: Range<usize>, ring: &Buffer) -> Result<()> {
+/// As for [`multi_bit`]. The range must be a part of the batch, and `ring` must hold a bundle for each of its ciphertexts.
+unsafe fn rescue(queue: &mut Queue, batch: &Batch<'_>, part: Range<usize>, ring: &Buffer) -> Result<()> {
     let roots = queue.table(Table::Roots)?;
     let stalled = stall_flag(queue)?;
     let more = arguments(&[batch.key, &roots, &stalled], &[]);
     // SAFETY: the caller vouches for the batch and the ring.
-    unsafe { batch.rotate(queue, (Program::Rescue, "rescue"), wave.start, [wave.len(), ITEMS], ring, &more) }
+    unsafe { batch.rotate(queue, (Program::Rescue, "rescue"), part.start, [part.len(), ITEMS], ring, &more) }
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ fn scales<T: Plain, O: Outputs>(
 #[test]
 fn products() {
     let code = |_, x: Vec<Fhe<u64>>| x.chunks(2).map(|pair| &pair[0] * &pair[1]).collect::<Vec<_>>();
-    scales("products of u64", size(20, 600), |count| 2 * count, code);
+    scales("products of u64", size(20, 820), |count| 2 * count, code);
 }
 
 #[test]
