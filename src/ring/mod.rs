@@ -8,6 +8,7 @@ mod memo;
 mod pool;
 mod schedule;
 mod steps;
+mod sums;
 mod transforms;
 
 use std::sync::atomic::{AtomicU64, Ordering};
