@@ -6,6 +6,7 @@ mod graph;
 mod launch;
 mod memo;
 mod pool;
+mod scaling;
 mod schedule;
 mod steps;
 mod sums;
@@ -26,8 +27,9 @@ pub use graph::{Poly, Scalar, Sum, Term};
 use launch::place;
 pub use memo::Memo;
 use pool::Pool;
+pub(crate) use scaling::scaled_plaintext;
 use schedule::{Kind, Task, Window};
-use steps::{ConversionKey, DigitBases, DivisorBases, PrimeProduct};
+use steps::{ConversionKey, DigitBases, Divisor, PrimeProduct};
 
 use crate::device::Work;
 use crate::progress::{checkpoint, is_watched};
@@ -47,19 +49,6 @@ const LARGE: usize = 1 << 20;
 const MOST_PENDING: usize = 1 << 15;
 /// Pending work is also started once this many words have been uploaded, because it keeps its operands on the device.
 const MOST_UPLOADED: usize = 1 << 26;
-
-/// BFV's encoding: round(Q·m/t) for each coefficient m, in each limb.
-///
-/// This equals (Q·m − r)/t, where r is the residue of Q·m modulo t that is nearest to zero. Q vanishes modulo each limb's
-/// prime, which leaves −r/t.
-pub(crate) fn scaled_plaintext(moduli: &[Modulus], t: &Modulus, coefficients: &[u64]) -> Vec<u64> {
-    let whole = t.factor(t.product(moduli.iter().map(|m| m.q)));
-    let limb = |&m: &Modulus| {
-        let outer = m.factor(m.sub(0, m.inverse(t.q)));
-        coefficients.iter().map(move |&x| m.scale(m.reduce_signed(t.centred(t.scale(x, whole))), outer))
-    };
-    moduli.iter().flat_map(limb).collect()
-}
 
 /// Residues on the host that never change.
 pub type Residues = Arc<dyn AsRef<[u64]> + Send + Sync>;
@@ -92,7 +81,7 @@ pub struct DeviceRing {
     turn: Mutex<()>,
     conversions: Mutex<FxHashMap<ConversionKey, Arc<Conversion>>>,
     digit_bases: Mutex<FxHashMap<(Basis, usize, Basis), DigitBases>>,
-    divisor_bases: Mutex<FxHashMap<(Basis, usize), DivisorBases>>,
+    divisors: Mutex<FxHashMap<(Basis, usize), Arc<Divisor>>>,
     products: Mutex<FxHashMap<Basis, PrimeProduct>>,
 }
 
@@ -116,7 +105,7 @@ impl DeviceRing {
             turn: Mutex::default(),
             conversions: Mutex::default(),
             digit_bases: Mutex::default(),
-            divisor_bases: Mutex::default(),
+            divisors: Mutex::default(),
             products: Mutex::default(),
         })
     }

@@ -24,8 +24,13 @@ pub(super) struct ConversionKey {
 /// For each digit of a ModUp: its own primes, and the others.
 pub(super) type DigitBases = Arc<[[Basis; 2]]>;
 
-/// For a ModDown: the primes that are kept, those that are dropped, and the product of those.
-pub(super) type DivisorBases = Arc<(Basis, Basis, PrimeProduct)>;
+/// How a ModDown splits its primes.
+pub(super) struct Divisor {
+    kept: Basis,
+    dropped: Basis,
+    /// The inverse of the dropped primes' product, modulo the others.
+    inverse: Scalar,
+}
 
 /// The product of some primes, and its inverse modulo the others.
 #[derive(Clone)]
@@ -112,6 +117,7 @@ impl DeviceRing {
         self.extend_and_divide(coefficients, to, None)
     }
 
+    /// [`extend`](Self::extend), after which the same NTT may end a ModDown.
     fn extend_and_divide(&self, coefficients: &Poly, to: &Basis, division: Option<Division>) -> Poly {
         let from = coefficients.basis();
         let key = || ConversionKey {
@@ -152,12 +158,12 @@ impl DeviceRing {
         }
         let split = || {
             let (kept, dropped) = poly.basis().split_at(keep);
-            Arc::new((kept.into(), dropped.into(), self.product_of(&dropped.into())))
+            let inverse = self.product_of(&dropped.into()).inverse;
+            Arc::new(Divisor { kept: kept.into(), dropped: dropped.into(), inverse })
         };
-        let bases =
-            self.divisor_bases.lock().entry((poly.basis().clone(), keep)).or_insert_with(split).clone();
-        let (kept, dropped, divisor) = &*bases;
-        let division = Division { dividend: poly.modulo(kept), inverse: divisor.inverse.clone() };
+        let divisor = self.divisors.lock().entry((poly.basis().clone(), keep)).or_insert_with(split).clone();
+        let Divisor { kept, dropped, inverse } = &*divisor;
+        let division = Division { dividend: poly.modulo(kept), inverse: inverse.clone() };
         self.extend_and_divide(&self.inverse_ntt(&poly.modulo(dropped)), kept, Some(division))
     }
 }
