@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use lockstep_reference::cpu::{Level, Ntt, Workers};
+use lockstep_reference::cpu::{Level, Ntt};
 use lockstep_reference::fork::PerProcess;
 use lockstep_reference::rns::{
     Factor, MAX_BITS, MAX_SIZE, MAX_TERMS, MIN_SIZE, Modulus, RingSpec, reversed, ring_primes, twiddles,
 };
 use parking_lot::Mutex;
-use rayon::prelude::*;
 
 use super::gadget::{SPECIAL_MARGIN, switching_cost};
+use super::parallel::for_each;
 use super::plaintext::COMPACT;
 use crate::{Error, Result};
 
@@ -46,30 +46,6 @@ pub(crate) fn special_bits(q_bits: &[u32], room: u32) -> Vec<u32> {
             .then(|| (cost, vec![bits.max((room / count as u32).min(ROOMY_BITS)); count]))
     };
     (1..=q_bits.len()).filter_map(with_count).min().map(|best| best.1).unwrap_or_default()
-}
-
-/// Calls `each` on every item: on all cores, or on this one if no thread can start.
-pub(crate) fn for_each<T: Send>(items: Vec<T>, each: impl Fn(T) + Sync) {
-    static WORKERS: PerProcess<Workers> = PerProcess::new();
-    let mut items: Vec<_> = items.into_iter().map(Some).collect();
-    let each = |item: &mut Option<T>| item.take().into_iter().for_each(&each);
-    let is_worthwhile = items.len() > 1;
-    let shared = || {
-        items.par_iter_mut().for_each(each);
-        Ok(())
-    };
-    let workers = || WORKERS.get_or_try_init(|| Workers::new(0));
-    if is_worthwhile && workers().and_then(|workers| workers.run(shared)).is_ok() {
-        return;
-    }
-    items.iter_mut().for_each(each);
-}
-
-/// What `each` gives for every item, in their order, on all cores.
-pub(crate) fn map_each<T: Sync, U: Send>(items: &[T], each: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let mut results: Vec<Option<U>> = items.iter().map(|_| None).collect();
-    for_each(items.iter().zip(&mut results).collect(), |(item, result)| *result = Some(each(item)));
-    results.into_iter().flatten().collect()
 }
 
 /// For each slot of the first row in a ring of this size, the exponent of its root. That is also the power of X that rotates

@@ -35,6 +35,7 @@ pub(crate) mod matrix;
 pub(crate) mod operators;
 pub(crate) mod outputs;
 mod pair;
+pub(crate) mod parallel;
 pub(crate) mod plaintext;
 pub(crate) mod plan;
 pub(crate) mod polynomial;

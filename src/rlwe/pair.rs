@@ -3,6 +3,7 @@
 use zeroize::Zeroizing;
 
 use super::chain::Chain;
+use super::parallel::for_each;
 use crate::Result;
 use crate::fallible::Words;
 use crate::format::Sink;
@@ -69,7 +70,7 @@ impl Pairs {
             }));
         }
         let seeds = &self.seeds;
-        super::chain::for_each(limbs, |limb| {
+        for_each(limbs, |limb| {
             if let Some(seed) = seeds.get(limb.pair) {
                 Seed::public(seed).stream(limb.prime).fill_below(chain.moduli[limb.prime].q, limb.mask);
                 chain.ntt(limb.prime).run(false, limb.mask);
@@ -93,7 +94,7 @@ impl Pairs {
         let mut pairs = Self::zeros(chain, basis, seeds.len())?;
         pairs.seeds = seeds.iter().map(|seed| *seed.derive("masks", &[]).bytes()).collect();
         let mut noises = Zeroizing::new(vec![0i8; seeds.len() * size]);
-        super::chain::for_each(noises.chunks_mut(size).zip(seeds).collect(), |(noise, seed)| {
+        for_each(noises.chunks_mut(size).zip(seeds).collect(), |(noise, seed)| {
             let mut stream = seed.derive("noise", &[]).stream(0);
             noise.fill_with(|| stream.binomial() as i8);
         });
@@ -144,7 +145,7 @@ impl Pairs {
             for part in self.parts(chain, pair).into_iter().take(if seed.is_some() { 1 } else { 2 }) {
                 let limbs =
                     coefficients.chunks_mut(chain.size).zip(part.chunks(chain.size)).zip(self.basis.iter());
-                super::chain::for_each(limbs.collect(), |((to, from), &prime)| {
+                for_each(limbs.collect(), |((to, from), &prime)| {
                     to.copy_from_slice(from);
                     chain.ntt(prime as usize).run(true, to);
                 });

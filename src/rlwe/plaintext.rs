@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use lockstep_reference::rns::{Factor, Modulus};
 
-use super::chain::{Chain, for_each};
+use super::chain::Chain;
+use super::parallel::for_each;
 use super::sealed::Scheme;
 use super::server::Server;
 use crate::Result;

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::chain::map_each;
 use super::cipher::Cipher;
 use super::galois::{GaloisKeys, Order};
+use super::parallel::map_each;
 use super::plaintext::{COMPACT, Encoded, Encoding, Plaintext};
 use super::plan::{Plan, direct_steps};
 use super::routes::{Routes, Tree};

@@ -13,9 +13,10 @@ use crate::ckks::level::Server;
 use crate::ckks::precision::{bits_in, power_of_two};
 use crate::fallible::collect;
 use crate::ring::{Basis, Scalar};
-use crate::rlwe::chain::{map_each, slot_exponents};
+use crate::rlwe::chain::slot_exponents;
 use crate::rlwe::cipher::Cipher;
 use crate::rlwe::galois::GaloisKeys;
+use crate::rlwe::parallel::map_each;
 use crate::rlwe::transform::Transform;
 
 /// The matrices in an FFT of all slots.

@@ -15,7 +15,7 @@ use crate::ckks::builder::insecure_ring;
 use crate::ckks::graph::{Graph, TRIAL_BATCH, invalid};
 use crate::ckks::{Array, Params, Rotation, Tensor};
 use crate::progress::checkpoint;
-use crate::rlwe::chain::map_each;
+use crate::rlwe::parallel::map_each;
 use crate::{Error, Result};
 
 /// The samples on which a choice of polynomials is tried have at least this many results in all, and are at least so many.

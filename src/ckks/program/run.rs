@@ -12,7 +12,7 @@ use super::{EncryptedBatch, Program};
 use crate::ckks::array::uniform;
 use crate::ckks::{Evaluator, Fhe, Params};
 use crate::progress::checkpoint;
-use crate::rlwe::chain::map_each;
+use crate::rlwe::parallel::map_each;
 use crate::rlwe::plaintext::COMPACT;
 use crate::rlwe::polynomial::{Series, Terms};
 use crate::rlwe::sealed::{ClearOperand, Scheme};

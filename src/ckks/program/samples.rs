@@ -4,7 +4,7 @@ use crate::Result;
 use crate::ckks::graph::{Graph, Id, Values};
 use crate::fallible::{collect, grow};
 use crate::progress::checkpoint;
-use crate::rlwe::chain::map_each;
+use crate::rlwe::parallel::map_each;
 
 /// The most samples in a block, and the most numbers in one of its tensors.
 const BLOCK: usize = 32;
