@@ -36,9 +36,26 @@ pub(in crate::ckks) fn fit(f: impl FnMut(f64) -> f64, degree: usize) -> Vec<f64>
     coefficients
 }
 
-/// A series at one point, by Clenshaw's recurrence.
+/// A series at a few points side by side, by Clenshaw's recurrence.
+fn clenshaw<const POINTS: usize>(coefficients: &[f64], x: [f64; POINTS]) -> [f64; POINTS] {
+    let (mut next, mut after) = ([0.0; POINTS], [0.0; POINTS]);
+    for c in coefficients.iter().rev() {
+        (next, after) = (std::array::from_fn(|i| c - after[i] + 2.0 * x[i] * next[i]), next);
+    }
+    std::array::from_fn(|i| next[i] - x[i] * after[i])
+}
+
+/// A series at one point.
 pub(in crate::ckks) fn evaluate(coefficients: &[f64], x: f64) -> f64 {
-    let step = |(next, after): (f64, f64), c: &f64| (c - after + 2.0 * x * next, next);
-    let (first, second) = coefficients.iter().rfold((0.0, 0.0), step);
-    first - x * second
+    clenshaw(coefficients, [x])[0]
+}
+
+/// Replaces each point by the series' value there. It takes several at once, so that the compiler can use vectors.
+pub(in crate::ckks) fn evaluate_in_place(coefficients: &[f64], points: &mut [f64]) {
+    const TOGETHER: usize = 16;
+    for points in points.chunks_mut(TOGETHER) {
+        let mut padded = [0.0; TOGETHER];
+        padded[..points.len()].copy_from_slice(points);
+        points.copy_from_slice(&clenshaw(coefficients, padded)[..points.len()]);
+    }
 }

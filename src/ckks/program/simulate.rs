@@ -6,6 +6,7 @@ use super::Program;
 use super::samples::{Block, Rows, append, for_blocks};
 use super::step::{Step, Work, last_uses};
 use crate::Result;
+use crate::ckks::approximation::chebyshev;
 use crate::ckks::graph::{Graph, Values};
 use crate::ckks::precision::power_of_two;
 use crate::ckks::{Params, Tensor};
@@ -89,18 +90,6 @@ fn noise(seed: u64) -> f64 {
     f64::from((mixed >> 32) as i32) * (1.732 / 2_147_483_648.0)
 }
 
-/// A series at many points, by Clenshaw's recurrence on several at once.
-fn series(coefficients: &[f64], points: &mut [f64]) {
-    for points in points.chunks_mut(16) {
-        let (mut x, mut next, mut after) = ([0.0; 16], [0.0; 16], [0.0; 16]);
-        x[..points.len()].copy_from_slice(points);
-        for c in coefficients.iter().rev() {
-            (next, after) = (std::array::from_fn(|i| c - after[i] + 2.0 * x[i] * next[i]), next);
-        }
-        points.iter_mut().enumerate().for_each(|(i, point)| *point = next[i] - x[i] * after[i]);
-    }
-}
-
 fn slots_of(
     graph: &Graph,
     steps: &[Step],
@@ -128,7 +117,7 @@ fn slots_of(
     }
     let mut result = copy(step.inputs[0])?;
     match &step.work {
-        Work::Series(coefficients) => series(coefficients, &mut result),
+        Work::Series(coefficients) => chebyshev::evaluate_in_place(coefficients, &mut result),
         _ => result.iter_mut().zip(&known[step.inputs[1]]).for_each(|(a, b)| *a *= b),
     }
     Ok(result)
