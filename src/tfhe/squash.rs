@@ -94,8 +94,7 @@ impl ClientKey {
         let secrets = self.secrets()?;
         secrets.keys.admit(&squashed.raw.keys)?;
         let digits = |block: &[u128]| {
-            let terms = block.iter().zip(secrets.squashing.iter()).map(|(a, &s)| a.wrapping_mul(s.into()));
-            let phase = terms.fold(block[DIMENSION], u128::wrapping_sub);
+            let phase = phase(block, &secrets.squashing);
             let message = (phase.wrapping_add(1 << (LOG_DELTA - 1)) >> LOG_DELTA) as u8;
             [message & 3, message >> 2]
         };
@@ -103,6 +102,12 @@ impl ClientKey {
         let all = digits.iter().fold(0, |all, digit| all | digit);
         if all > T::TYPE.largest_digit() { Err(Error::Damaged) } else { Ok(plain::from_digits(&digits)) }
     }
+}
+
+/// A squashed block's body less its mask's product with the secret, which leaves the message and the noise.
+pub(super) fn phase(block: &[u128], secret: &[u64]) -> u128 {
+    let terms = block.iter().zip(secret).map(|(mask, &bit)| mask.wrapping_mul(bit.into()));
+    terms.fold(block[DIMENSION], u128::wrapping_sub)
 }
 
 /// The key of the 128-bit bootstrap, as a backend takes it.

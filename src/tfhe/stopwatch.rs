@@ -10,15 +10,14 @@ use lockstep_reference::tfhe::{LARGE, Lookup, narrow};
 use lockstep_reference::{Backend, Call, Inputs, Kernel, Rows, Source, Tables, host_words};
 
 use super::ciphertext::RawCiphertext;
+use super::circuit::SHIFT;
 use super::client_key::{decrypt, encrypt, secret_bits};
 use super::server_key::host_key;
-use super::squash::squash_key;
+use super::squash::{phase, squash_key};
 use super::{ClientKey, ServerKey};
 use crate::random::Seed;
 use crate::{Device, Error, Result};
 
-/// A message sits above this many bits of a 32-bit word.
-const LOG_DELTA: u32 = 27;
 /// A squashed ciphertext's noise is below this many bits.
 const SQUASHED_NOISE_BITS: u32 = 72;
 
@@ -83,7 +82,7 @@ impl<'a> Stopwatch<'a> {
         Seed::from_os().ok_or(Error::NoRandomness)?.stream(0).fill_below(1 << 36, &mut choices);
         let messages: Vec<_> = choices.iter().map(|choice| (choice >> 32) as u8).collect();
         let lookup = |(row, choice): (u32, &u64)| Lookup {
-            table: std::array::from_fn(|i| (*choice as u32 >> (2 * i) & 3) << LOG_DELTA),
+            table: std::array::from_fn(|i| (*choice as u32 >> (2 * i) & 3) << SHIFT),
             offset: 0,
             row,
         };
@@ -137,7 +136,7 @@ impl<'a> Stopwatch<'a> {
         self.backend.read(&self.output, 0, &mut words)?;
         for (row, mut block) in blocks.into_iter().enumerate() {
             block.words = words[row * LARGE..][..LARGE].iter().map(|&word| u64::from(word) << 32).collect();
-            let expected = lookups[row].table[usize::from(messages[row])] >> LOG_DELTA;
+            let expected = lookups[row].table[usize::from(messages[row])] >> SHIFT;
             if decrypt(self.client, &block)?[..] != [expected as u8] {
                 return Ok(false);
             }
@@ -150,9 +149,7 @@ impl<'a> Stopwatch<'a> {
         let mut words = host_words::<u128>(messages.len() * (DIMENSION + 1))?;
         self.backend.read(&self.output, 0, bytemuck::cast_slice_mut(&mut words))?;
         Ok(words.chunks(DIMENSION + 1).zip(messages).all(|(block, &message)| {
-            let terms = block.iter().zip(secret).map(|(mask, &bit)| mask * u128::from(bit));
-            let phase = terms.fold(block[DIMENSION], u128::wrapping_sub);
-            let noise = phase.wrapping_sub(u128::from(message) << squash::LOG_DELTA) as i128;
+            let noise = phase(block, secret).wrapping_sub(u128::from(message) << squash::LOG_DELTA) as i128;
             noise.unsigned_abs() >> SQUASHED_NOISE_BITS == 0
         }))
     }
