@@ -19,7 +19,7 @@ use crate::{cache, driver, packing};
 /// Choices that change how the kernels run, but never their bytes.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// The blind rotation to use at every batch size, in place of the one that suits the size.
+    /// The variant of blind rotations and of squashing to use at every batch size, in place of the one that suits the size.
     pub variant: Option<Variant>,
     /// Whether to leave out every vendor's own path, and so run what AMD's GPUs do. `LOCKSTEP_PORTABLE=1` sets it.
     pub portable: bool,

@@ -72,7 +72,7 @@ impl Batch<'_> {
     pub unsafe fn launch(&self, queue: &mut Queue, count: usize, options: &Options) -> Result<()> {
         let (units, kind) = (queue.device.units, self.shape.kind);
         let is_hopper = queue.tuning.target == Target::Hopper;
-        if hopper::runs(queue, kind) {
+        if hopper::takes(queue, kind) {
             // SAFETY: the caller vouches for the batch.
             return unsafe { hopper::multi_bit(queue, self, count, options.crowded) };
         }

@@ -54,7 +54,7 @@ pub(crate) enum Table {
     Nodes,
     /// All the roots of unity in doubles.
     Roots,
-    /// The first half of the roots, with those an eighth of it apart side by side.
+    /// The first N of the 2N roots, in the order of `bundle.cl`: those that are N / 8 apart are side by side.
     HalfRoots,
     /// The twiddles in double-doubles.
     WideNodes,

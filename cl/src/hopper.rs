@@ -26,7 +26,7 @@ const PROGRESS: usize = 96;
 const STEP: usize = 4 << GROUP;
 
 /// Whether this kind of bootstrap runs on Hopper's multi-bit kernel.
-pub(crate) fn runs(queue: &Queue, kind: Kind) -> bool {
+pub(crate) fn takes(queue: &Queue, kind: Kind) -> bool {
     queue.tuning.target == Target::Hopper && kind == Kind::MultiBit
 }
 
@@ -45,9 +45,9 @@ fn stall_flag(queue: &mut Queue) -> Result<Arc<Buffer>> {
 
 /// Steps down if the kernel has stalled. Results are right either way, so the host asks seldom: asking means waiting.
 pub(crate) fn watch_for_stalls(queue: &mut Queue) -> Result<()> {
-    queue.ring_calls += 1;
+    queue.hopper_calls += 1;
     if queue.admissions.on_trial()
-        || !(queue.ring_calls.is_power_of_two() || queue.ring_calls.is_multiple_of(1024))
+        || !(queue.hopper_calls.is_power_of_two() || queue.hopper_calls.is_multiple_of(1024))
     {
         return Ok(());
     }

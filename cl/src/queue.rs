@@ -32,7 +32,7 @@ pub(crate) struct Queue {
     pub admissions: Admissions,
     pub kept: Kept,
     /// The calls that Hopper's multi-bit kernel has had.
-    pub ring_calls: u64,
+    pub hopper_calls: u64,
     /// How many commands have failed. A driver may report an earlier command's fault at any later one.
     faults: Arc<AtomicU64>,
     /// The events of the commands that have been queued since the last wait.
@@ -58,7 +58,7 @@ impl Queue {
             compiler: Compiler::new(context.clone(), device, options.cache.as_deref()),
             admissions: Admissions::default(),
             kept: Kept::default(),
-            ring_calls: 0,
+            hopper_calls: 0,
             faults,
             events: Vec::new(),
             uploads: Vec::new(),

@@ -105,7 +105,7 @@ impl Runs<kernels::Ntt> for OpenCl {
             (0..call.jobs.len()).step_by(JOBS).map(|first| descriptors(queue, call, ring, tables, first));
         let parts = parts.collect::<Result<Vec<_>>>()?;
         launches.iter().try_for_each(|launch| queue.prepare((tables.program, launch.kernel)))?;
-        for (jobs, (transforms, divisions)) in call.jobs.chunks(JOBS).zip(parts) {
+        for (jobs, Descriptors { transforms, divisions }) in call.jobs.chunks(JOBS).zip(parts) {
             let twiddles = &tables.twiddles[usize::from(call.inverse)];
             let mut arguments = arguments(&[from, to, &transforms, &tables.moduli, twiddles], &[]);
             let flag = u32::from(divides);
@@ -126,15 +126,22 @@ impl Runs<kernels::Ntt> for OpenCl {
     }
 }
 
-/// The transforms of one launch, which starts at position `first`, and their divisions if they have any. They are ordered by
-/// prime, because the jobs of one prime share their twiddles, and a gadget product reads their results together.
+/// The jobs of one launch, on the device.
+struct Descriptors {
+    transforms: Arc<Buffer>,
+    /// One for each transform, if they end a ModDown.
+    divisions: Option<Arc<Buffer>>,
+}
+
+/// The descriptors of the launch that starts at position `first`. Jobs are ordered by prime, because those of one prime share
+/// their twiddles, and a gadget product reads their results together.
 fn descriptors(
     queue: &mut Queue,
     call: &kernels::Ntt,
     ring: &RingSpec,
     tables: &Tables,
     first: usize,
-) -> Result<(Arc<Buffer>, Option<Arc<Buffer>>)> {
+) -> Result<Descriptors> {
     let order = || {
         let mut order: Vec<usize> = (0..call.jobs.len()).collect();
         order.sort_by_key(|&index| call.jobs[index].prime);
@@ -144,7 +151,7 @@ fn descriptors(
     let transforms =
         queue.remembered_as(cast_slice(&name), || order().map(|index| call.jobs[index]).collect())?;
     if call.divisions.is_empty() {
-        return Ok((transforms, None));
+        return Ok(Descriptors { transforms, divisions: None });
     }
     let division = |index: usize| {
         let (m, division) = (ring.moduli()[call.jobs[index].prime as usize], call.divisions[index]);
@@ -157,7 +164,8 @@ fn descriptors(
         tables.fingerprint,
         u128::from_le_bytes(*b"ModDown division"),
     ];
-    Ok((transforms, Some(queue.remembered_as(cast_slice(&name), || order().map(division).collect())?)))
+    let divisions = queue.remembered_as(cast_slice(&name), || order().map(division).collect())?;
+    Ok(Descriptors { transforms, divisions: Some(divisions) })
 }
 
 /// The launches of a transform, in order.

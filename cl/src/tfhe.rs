@@ -68,7 +68,7 @@ impl OpenCl {
         let key = Key { keyswitch, bootstrap: Part::new(host) };
         let queue = &mut *self.queue()?;
         key.keyswitch.iter().try_for_each(|part| keyswitch_key(queue, part).map(drop))?;
-        self.bootstrap_key(queue, &key, hopper::runs(queue, host.shape().kind))?;
+        self.bootstrap_key(queue, &key, hopper::takes(queue, host.shape().kind))?;
         Ok(key)
     }
 
@@ -109,10 +109,10 @@ impl Runs<kernels::Bootstrap> for OpenCl {
         let shape = inputs.bootstrap_key()?;
         let (from, to) = (self.buffer(inputs.source(0)?)?, self.buffer(to)?);
         let queue = &mut *self.queue()?;
-        if hopper::runs(queue, shape.kind) {
+        if hopper::takes(queue, shape.kind) {
             hopper::watch_for_stalls(queue)?;
         }
-        let key = &self.bootstrap_key(queue, inputs.storage()?, hopper::runs(queue, shape.kind))?;
+        let key = &self.bootstrap_key(queue, inputs.storage()?, hopper::takes(queue, shape.kind))?;
         let lookups = &queue.descriptors(&call.lookups)?;
         let batch = Batch { shape, key, from, lookups, to };
         // SAFETY: the call's check has seen every row, and the key was made for its shape.

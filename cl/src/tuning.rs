@@ -41,7 +41,7 @@ pub(crate) struct Tuning {
     pub fast_doubles: bool,
     /// Whether small primes are transformed in doubles.
     pub doubles: bool,
-    /// The blind rotation to use at every batch size.
+    /// The variant to use at every batch size, if one is forced.
     pub variant: Option<Variant>,
     /// Whether each command's event is checked. AMD's driver reports a failed command nowhere else. NVIDIA's fails
     /// every later wait, so there the host saves the time.
