@@ -33,7 +33,7 @@ INLINE int own_quad(int q) { return (own_team() * QUADS + q) * 2 * TEAM + get_lo
 #define CELLS (4 * QUARTER)
 INLINE int cell(int point) { return point % 4 * QUARTER + point / 4 + (point / 4 >> LOG_HELD); }
 
-// A work-item needs the same twiddles at every step of a blind rotation, so it keeps them in registers.
+// A work-item needs the same twiddles at every step of a blind rotation, so it keeps them in registers or local memory.
 //
 // Twiddles form a binary tree: block b of stage s has node 2^s + b. An odd node's twiddle is i times its even sibling's, so
 // only half are kept. Within a pass's subtree, entry 0 is the root, and entry n / 2 serves any other node n.

@@ -17,7 +17,7 @@
 #define LOW_BIT(round) max(LOG_TILE - 4 * (round) - 4, 0)
 
 // A job takes row `from`, which is modulo prime number `from_prime`, to row `to`, modulo prime number `prime`. The primes may
-// differ only in a forward transform. It has the layout of the reference's `Transform`.
+// differ only in a forward transform. It has the layout of the reference's `NttJob`.
 typedef struct {
   uint from, from_prime, to, prime;
 } Transform;

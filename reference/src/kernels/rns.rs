@@ -1,8 +1,8 @@
 //! The transform and the basis conversion of RNS polynomials.
 //!
-//! A row is one *limb*: a polynomial's residues modulo one prime, as 64-bit words. A call has a job for each row that it
-//! writes, so it serves any number of limbs and polynomials. Inputs and results are canonical residues, so every exact
-//! method gives the same bytes. A job that works in place reads only the row that it writes.
+//! A row is one *limb*: a polynomial's residues modulo one prime, as 64-bit words. A transform has a job for each limb,
+//! and a conversion has one for each polynomial, so a call serves any number of either. Inputs and results are canonical
+//! residues, so every exact method gives the same bytes. A job that works in place reads no other row of its target.
 
 use std::sync::Arc;
 
@@ -143,8 +143,8 @@ impl Kernel for Ntt {
         Self { inverse: self.inverse, jobs, divisions }
     }
 
-    /// A transform, an inverse in place, and the transform of each limb in the next limb's prime. Then the
-    /// same with divisions, and a transform in place with them.
+    /// A transform, an inverse in place, and the transform of each limb in the next limb's prime. Then that
+    /// last one with divisions, and a transform in place with them.
     fn samples(case: &Case) -> Vec<HostCall> {
         let call = |inverse: bool, shift: u32| {
             let job = |to: u32| NttJob { from: to, from_prime: to % LIMBS, to, prime: (to + shift) % LIMBS };
