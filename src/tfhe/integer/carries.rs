@@ -41,8 +41,8 @@ pub(super) struct Carries {
     leaves: Vec<Leaf>,
     /// One bootstrap a position, each after the one before, in place of the tree.
     ripple: bool,
-    /// No carry is needed in fewer levels than this, so one that could be may take a cheaper way.
-    patience: u32,
+    /// A carry may take this many levels, even if fewer are possible, where that saves bootstraps. At 0, each takes the fewest.
+    levels_allowed: u32,
     /// By the first position, the end, and the weight. Runs from position 0 are carries, the others states.
     built: FxHashMap<(usize, usize, i32), Block>,
     /// The ripple so far, each carry at whatever weight it was first asked for.
@@ -57,12 +57,19 @@ impl Carries {
 
     pub fn tree(leaves: impl IntoIterator<Item = Leaf>) -> Self {
         let leaves = leaves.into_iter().collect();
-        Self { leaves, ripple: false, patience: 0, built: FxHashMap::default(), rippled: vec![Block::zero()] }
+        Self {
+            leaves,
+            ripple: false,
+            levels_allowed: 0,
+            built: FxHashMap::default(),
+            rippled: vec![Block::zero()],
+        }
     }
 
-    /// The same network, for a user that needs no carry before the one out of the last position.
+    /// The same network, for a caller that uses no carry until it has the one out of the last position. The others may then take
+    /// as many levels as that one does.
     pub fn all_at_once(self) -> Self {
-        Self { patience: levels_to_reach(self.leaves.len()), ..self }
+        Self { levels_allowed: levels_to_reach(self.leaves.len()), ..self }
     }
 
     /// Here a carry says that some earlier digit is not zero.
@@ -87,7 +94,7 @@ impl Carries {
                 // Within a group of four, the carry into the group and the positions' own states are enough, as in Brent and
                 // Kung's adder. That takes one more level, but no state of a part of the group.
                 let group = i - (i - 1) % 4;
-                let (known, mut part) = match levels_to_reach(group) < self.patience && group < i {
+                let (known, mut part) = match levels_to_reach(group) < self.levels_allowed && group < i {
                     true => (group, 1),
                     false => (reach(levels - 1), 4usize.pow(levels - 2)),
                 };

@@ -145,7 +145,8 @@ impl Sum {
     }
 }
 
-/// Adds digits to a column. One goes after each pair of terms that leaves room for just one, and the others go last.
+/// Adds the carries from below, which are digits, to a column. One goes after each pair of terms that leaves room in a bootstrap
+/// for one digit but not for two, where [`take_group`] will find it. The others go last.
 fn interleave(terms: &mut VecDeque<Block>, digits: Vec<Block>) {
     let mut digits = digits.into_iter();
     for pair in Vec::from(std::mem::take(terms)).chunks(2) {

@@ -1,4 +1,5 @@
-//! Long division. A zero divisor gives a quotient of all ones, and leaves the dividend as the remainder.
+//! Long division. A zero divisor gives a quotient of all ones, or of 1 if the dividend is negative, and leaves the dividend as
+//! the remainder.
 //!
 //! The remainder is worked on in place, in the dividend's top digits, so early steps are narrow.
 
@@ -65,19 +66,23 @@ struct Multiple {
 }
 
 impl Multiple {
-    /// The divisor, and then its multiples, each of which has one digit more.
+    /// Prepares some multiples. The first must be the divisor itself. The others are at most its triple, and have one digit more.
     fn all<const COUNT: usize>(c: &mut Circuit<'_>, multiples: [Vec<Block>; COUNT]) -> [Self; COUNT] {
         let width = multiples[0].len();
         let mut higher_nonzero = Carries::of_nonzero(c, multiples[0].iter().rev());
         multiples.map(|digits| {
-            // If the divisor ends at a digit, its multiples end at the next. So one search serves them all.
+            // A multiple has a digit above `i` that is not zero if the divisor has one, or if its own digit `i + 1` is not zero.
+            // So one search of the divisor serves all the multiples.
             let top = |i: usize| {
                 let next = if digits.len() > width { digits[i + 1] } else { Block::zero() };
                 let too_large =
                     higher_nonzero.carry(c, width - 1 - i, 4) + c.lookup(next, |next| 4 * next.signum());
                 c.lookup(digits[i] + too_large, |top| top.min(4))
             };
-            Self { tops: (0..width).rev().map(top).collect::<Vec<_>>().into_iter().rev().collect(), digits }
+            // The search starts at the top digit. A ripple gives a carry its weight for nothing only if asked in that order.
+            let mut tops: Vec<_> = (0..width).rev().map(top).collect();
+            tops.reverse();
+            Self { digits, tops }
         })
     }
 
@@ -145,7 +150,8 @@ fn restoring_radix_4(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block])
             }
             *digit = sum.within(3);
         }
-        // These weights put the digits that add up to 3 sixteen apart, as a table needs.
+        // The quotient's digits 0, 1, 2 and 3 get the codes 0, 8, 24 and 16. Codes that are 16 apart then have the same sum of
+        // digits, as a negacyclic table needs.
         let code = (fits[0] - fits[2]).within(FITS) + fits[1] * 2;
         quotient[step] = c.lookup(code, |code| [0, 1, 3, 2][(code / FITS) as usize]);
     }

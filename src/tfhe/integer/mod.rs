@@ -41,7 +41,7 @@ impl<'a> Number<'a> {
         self.digits.len()
     }
 
-    /// The digits up to the last that is not known to be zero, and at least one.
+    /// How many digits there are up to the last that is not known to be zero. It is at least one.
     pub fn used(&self) -> usize {
         self.digits.iter().rposition(|digit| digit.known() != Some(0)).map_or(1, |last| last + 1)
     }

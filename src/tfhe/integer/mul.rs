@@ -24,7 +24,8 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
     if a.used().min(b.used()) <= FEW_DIGITS {
         return in_halves(c, a, b, width);
     }
-    // A square's mirrored terms are then equal nodes, which the builder merges.
+    // A square takes each pair of digits in one order. The terms for (i, j) and (j, i) are then equal nodes, which the
+    // builder merges.
     let is_square = a.len() == b.len()
         && a.signed == b.signed
         && a.digits.iter().zip(b.digits).all(|(&x, &y)| (x - y).known() == Some(0));
@@ -41,7 +42,8 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
             if i + j + 1 == width {
                 push(|term| term & 3);
             } else if plan == Plan::Shallow && i % 5 == 2 {
-                // Two terms leave room for a digit in their bootstrap, and the tree's first level has no digits but these halves.
+                // A bootstrap has room for two terms and a digit, but the first level of Wallace's tree has no carries to fill
+                // that room. So every fifth term is made in two halves, each as narrow as a digit, for the other four's two pairs.
                 push(|term| term >> 1);
                 push(|term| term - (term >> 1));
             } else {
@@ -79,8 +81,10 @@ impl<'a> Factor<'a> {
         Self { number, index, digit: number.digits.get(index).copied().unwrap_or_else(Block::zero) }
     }
 
-    /// The multiple of the other factor's upper bit that a partial product with this digit gains and loses. It gains what the
-    /// digit below has carried, and loses four times what it carries itself. Only a digit that can be 2 or 3 carries.
+    /// How many times the other factor's upper bit is added to a partial product with this digit.
+    ///
+    /// A digit that can be 2 or 3 *carries*: its product loses that bit four times, and the next digit's product gains it once. That
+    /// one is a column higher, so the corrections of all of a number's digits, and of the zero above them, cancel.
     fn correction(&self) -> i32 {
         let carries =
             |i: usize| self.number.digits.get(i).is_some_and(|x| self.number.worth(i, x.max()) >= 2);
@@ -91,8 +95,9 @@ impl<'a> Factor<'a> {
 /// The product of two digits, less a part that is carried to their neighbours' products in the next column.
 ///
 /// A plain product is from 0 to 9, which is too wide to be summed cheaply. Each digit's upper bit is a good guess at its share of
-/// the carry, and the next product of that digit can add it back for nothing. What is left, `x*y - 3*(x/2) - 3*(y/2)`, is
-/// from -3 to 3. So a product is one bootstrap, and two of them and a digit fit one more.
+/// the carry, and the next product of that digit can add it back for nothing. What is left is `x*y - 3*(x/2) - 3*(y/2)`,
+/// from -3 to 3. So a product is one bootstrap, and two of them and a digit fit one more. The range is a little wider at an
+/// operand's ends, and beside a digit that does not carry.
 fn partial_product(left: &Factor<'_>, x: i32, right: &Factor<'_>, y: i32) -> i32 {
     let (x, y) = (left.number.worth(left.index, x), right.number.worth(right.index, y));
     x * y + (x >> 1) * right.correction() + (y >> 1) * left.correction()
