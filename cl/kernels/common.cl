@@ -1,4 +1,7 @@
 // Every program starts with this file. A size that no kernel file defines is a build option, from `cl/src/programs.rs`.
+//
+// Kernels reinterpret vectors as others with more or fewer elements, which OpenCL leaves to the device. They assume little-endian
+// order. The host refuses other devices, and its trials would show any other order.
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")

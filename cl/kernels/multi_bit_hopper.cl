@@ -79,7 +79,7 @@ INLINE void announce(volatile global Progress *progress) {
 // One fence is both the acquire for the load before it and the release for the count after it. Only the first lane fences. The
 // other lanes' stores are ordered after it by the `SYNC_WARP` in `make_tile`.
 INLINE void hand_over(Wave wave, uint finished, uint step) {
-  volatile global uint *copied = wave.progress[step - wave.depth].copied;
+  volatile global uint *copied = wave.progress[max(step, wave.depth) - wave.depth].copied;
   const uint seen = step >= wave.depth ? load_relaxed(copied) : wave.count;
   SYNC_WARP();
   if (LANE == 0) {

@@ -4,6 +4,7 @@
 
 #define FEEDER (2 * ITEMS)
 #define ENTRY (4 * POINTS)
+// Only the chain's warps reach this barrier, each of them whole. PTX's own example of a producer and a consumer does the same.
 #define SYNC_CHAIN() __asm__ volatile("bar.sync 1, 128;" ::: "memory")
 #define SYNC_WARP() __asm__ volatile("bar.warp.sync -1;" ::: "memory")
 

@@ -9,7 +9,6 @@ use lockstep_reference::{About, Backend, Call, Fault, Inputs, Result, Rows, Runs
 use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
 
 use crate::buffers::Buffer;
-use crate::cache::Entry;
 use crate::devices::DeviceInfo;
 use crate::programs::Variant;
 use crate::queue::Queue;
@@ -79,12 +78,9 @@ impl OpenCl {
     }
 
     /// The answer to a question about this device and its driver, which is found once and then kept in the cache.
-    pub fn remembered(&self, question: &str, find: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    pub fn answer(&self, question: &str, find: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let entry = self.queue()?.compiler.entry("answer", &[question]);
-        match entry.as_ref().and_then(Entry::load).as_deref() {
-            Some([answer]) => Ok(*answer == 1),
-            _ => find().inspect(|&answer| entry.iter().for_each(|entry| entry.store(&[answer.into()]))),
-        }
+        cache::answer(entry, find)
     }
 
     /// A forked child is refused before it locks anything, since its parent's threads may have held the lock.

@@ -17,7 +17,8 @@ use crate::tuning::Target;
 
 /// Work-items in a group of a blind rotation.
 pub(crate) const ITEMS: usize = 128;
-/// The most ciphertexts that a work-item makes bundles for.
+/// The most ciphertexts that a work-item makes bundles for. Their powers and the roots fill the 40 KiB of local memory that
+/// every device must have.
 pub(crate) const WALK: usize = 256;
 /// Words in a GGSW ciphertext's spectra.
 pub(crate) const ENTRY: usize = 2 * GGSW;

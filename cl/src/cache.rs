@@ -6,6 +6,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use lockstep_reference::Result;
+
 /// `LOCKSTEP_CACHE_DIR`, or else `lockstep` in the user's cache folder.
 pub(crate) fn default_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("LOCKSTEP_CACHE_DIR").filter(|folder| !folder.is_empty());
@@ -57,6 +59,14 @@ pub(crate) struct Entry {
     folder: PathBuf,
     name: blake3::Hash,
     extension: &'static str,
+}
+
+/// The answer that an entry keeps. If there is none yet, it is found and stored.
+pub(crate) fn answer(entry: Option<Entry>, find: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    match entry.as_ref().and_then(Entry::load).as_deref() {
+        Some([answer]) => Ok(*answer == 1),
+        _ => find().inspect(|&answer| entry.iter().for_each(|entry| entry.store(&[answer.into()]))),
+    }
 }
 
 impl Entry {

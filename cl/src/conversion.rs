@@ -11,7 +11,7 @@ use ocl::core::ArgVal;
 use crate::buffers::{Buffer, arguments};
 use crate::programs::Program;
 use crate::queue::Queue;
-use crate::rns::JOBS;
+use crate::rns::{JOBS, Tables};
 
 /// Work-items in a group, whose sources take up to 32 KiB of local memory.
 pub(crate) const ITEMS: usize = 64;
@@ -70,10 +70,10 @@ fn length(how: &Conversion, tensor_cores: bool) -> usize {
 }
 
 /// # Safety
-/// `program` must be the ring's, and the arguments must have passed its check.
+/// `tables` must be the ring's, and the arguments must have passed its check.
 pub(crate) unsafe fn launch(
     queue: &mut Queue,
-    (ring, program): (&RingSpec, Program),
+    (ring, tables): (&RingSpec, &Tables),
     [from, to]: [&Buffer; 2],
     jobs: &[ConvertJob],
 ) -> Result<()> {
@@ -82,7 +82,7 @@ pub(crate) unsafe fn launch(
     conversions.sort_by_key(|how| how.fingerprint());
     conversions.dedup_by_key(|how| how.fingerprint());
     let mut name: Vec<u128> = conversions.iter().map(|how| how.fingerprint()).collect();
-    name.extend([tensor_cores.into(), u128::from_le_bytes(*b"basis conversion")]);
+    name.extend([tables.fingerprint, tensor_cores.into(), u128::from_le_bytes(*b"basis conversion")]);
     let table =
         queue.remembered_as(cast_slice(&name), || constants(ring.moduli(), &conversions, tensor_cores))?;
 
@@ -95,7 +95,7 @@ pub(crate) unsafe fn launch(
     let (program, threads, items, local) = if tensor_cores {
         (Program::TensorConvert, 2 * ring.size(), TENSOR_ITEMS, 2 * (sources / 4 + 1) * TENSOR_ITEMS)
     } else {
-        (program, ring.size(), ITEMS, sources * ITEMS)
+        (tables.program, ring.size(), ITEMS, sources * ITEMS)
     };
     for jobs in jobs.chunks(JOBS) {
         let descriptors = queue.remembered(&jobs.iter().map(descriptor).collect::<Vec<_>>())?;

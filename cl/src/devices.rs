@@ -88,6 +88,7 @@ fn describe(platform: PlatformId, id: DeviceId) -> Result<DeviceInfo> {
         available: ask!(Available),
         compiler: ask!(CompilerAvailable),
         little_endian: ask!(EndianLittle),
+        is_recent: ask!(Version) >= [1, 2].into(),
         items: ask!(MaxWorkGroupSize),
         local_bytes: ask!(LocalMemSize),
     };
@@ -137,6 +138,7 @@ struct Abilities {
     available: bool,
     compiler: bool,
     little_endian: bool,
+    is_recent: bool,
     items: usize,
     local_bytes: u64,
 }
@@ -147,6 +149,7 @@ impl Abilities {
             (self.available, "its driver says that it is not available"),
             (self.compiler, "its driver has no compiler"),
             (self.little_endian && cfg!(target_endian = "little"), "it or the host is big-endian"),
+            (self.is_recent, "its OpenCL is older than version 1.2"),
             (self.items >= ITEMS, "its work-groups hold fewer than 256 work-items"),
             (self.local_bytes >= LOCAL_BYTES, "it has less than 40 KiB of local memory"),
         ];
@@ -165,6 +168,7 @@ mod tests {
             available: true,
             compiler: true,
             little_endian: true,
+            is_recent: true,
             items: 256,
             local_bytes,
         };

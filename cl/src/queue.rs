@@ -90,7 +90,8 @@ impl Queue {
     /// Queues a command, and keeps its event if the driver may report a failure nowhere else.
     ///
     /// The command then also waits for the event before it, so that it fails with that one. Otherwise a kernel could run
-    /// on descriptors that never arrived, and overwrite rows that are still needed.
+    /// on descriptors that never arrived, and overwrite rows that are still needed. OpenCL leaves it to the driver what follows a
+    /// failed command. We assume that a dependent command fails too, and that the queue afterwards either works or reports errors.
     fn enqueue(
         &mut self,
         action: impl Display,

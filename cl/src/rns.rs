@@ -182,7 +182,7 @@ fn launches(size: usize, inverse: bool) -> Vec<Launch> {
 
 impl Runs<kernels::Convert> for OpenCl {
     fn execute(&self, call: &kernels::Convert, inputs: Inputs<'_>, to: &mut Rows) -> Result<()> {
-        let ring = (inputs.ring()?, self.tables(inputs)?.program);
+        let ring = (inputs.ring()?, self.tables(inputs)?);
         let buffers = [self.buffer(inputs.source(0)?)?, self.buffer(to)?];
         // SAFETY: the call's check has seen every row and prime.
         unsafe { conversion::launch(&mut *self.queue()?, ring, buffers, &call.jobs) }

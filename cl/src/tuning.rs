@@ -6,7 +6,7 @@ use lockstep_reference::{Fault, Result};
 
 use crate::backend::Options;
 use crate::buffers::{Scratch, arguments};
-use crate::cache::Entry;
+use crate::cache;
 use crate::devices::DeviceInfo;
 use crate::programs::{Program, Variant};
 use crate::queue::Queue;
@@ -88,9 +88,10 @@ impl Queue {
     /// either: the H20 and the H800 are Hoppers with slow doubles.
     pub fn has_fast_doubles(&mut self) -> Result<bool> {
         let entry = self.compiler.entry("speed", &[Program::Speed.source()]);
-        if let Some([fast]) = entry.as_ref().and_then(Entry::load).as_deref() {
-            return Ok(*fast == 1);
-        }
+        cache::answer(entry, || self.compare_speeds())
+    }
+
+    fn compare_speeds(&mut self) -> Result<bool> {
         // The best of several runs leaves out the build, and most of any other program's share of the device.
         let mut best = [Duration::MAX; 2];
         for _ in 0..5 {
@@ -99,10 +100,8 @@ impl Queue {
             }
         }
         let [floats, doubles] = best;
-        let fast = doubles <= floats * FAST_DOUBLES;
         log::info!("{} takes {doubles:?} in doubles for what takes {floats:?} in floats", self.device.name);
-        entry.inspect(|entry| entry.store(&[fast.into()]));
-        Ok(fast)
+        Ok(doubles <= floats * FAST_DOUBLES)
     }
 
     fn time(&mut self, kernel: &'static str) -> Result<Duration> {

@@ -49,7 +49,7 @@ fn is_quicker(gpu: &OpenCl, cpu: &Cpu, work: Work) -> Result<bool> {
         Work::Fourier => (Case::with_size(tfhe::N, 1), 256),
     };
     let question = format!("is {work:?} quicker than on {} in {}", cpu.name(), env!("CARGO_PKG_VERSION"));
-    Ok(gpu.remembered(&question, || {
+    Ok(gpu.answer(&question, || {
         let source = work.family().source(&case)?;
         let time = |device: &dyn Backend| {
             let tables = source.as_ref().map(|source| device.load(source)).transpose()?;

@@ -1,7 +1,7 @@
 //! Several devices as one.
 //!
-//! A buffer gets its home when a call first uses it, and a call runs at the home of its first operand, to which the others
-//! are copied. So a chain of BFV or CKKS operations stays on one device, and independent ones go to the least busy. All of
+//! A buffer gets its home when a call first uses it, and a call runs at the home of its target, or else of its first
+//! operand. The others are copied there. So a chain of BFV or CKKS operations stays on one device, and independent ones go to the least busy. All of
 //! TFHE stays on the fastest, which hands out shares of its wide bootstraps.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -115,7 +115,7 @@ impl Several {
     }
 
     fn place(&self, call: &Call, tables: Option<&Everywhere>, inputs: Inputs<'_>, to: &Rows) -> usize {
-        let settled = inputs.from.iter().map(|from| from.unwrap_or(to)).chain([to]).find_map(home);
+        let settled = [to].into_iter().chain(inputs.from.iter().flatten().copied()).find_map(home);
         let Some(ring) = tables.filter(|tables| matches!(tables.tables[0].layout(), Layout::Ring(_))) else {
             return settled.unwrap_or(self.fastest.load(Ordering::Relaxed));
         };

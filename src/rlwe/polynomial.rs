@@ -5,7 +5,15 @@
 //! Hubaux, "Efficient bootstrapping for approximate homomorphic encryption with non-sparse keys").
 
 use std::collections::BTreeMap;
-use std::ops::Add;
+use std::ops::{Add, Sub};
+
+/// Takes the coefficients of a Chebyshev series below some term, and those from that term on, which are no more. Turns them into
+/// the remainder and the quotient of the series by that term.
+pub(crate) fn divide_chebyshev<T: Copy + Add<Output = T> + Sub<Output = T>>(low: &mut [T], high: &mut [T]) {
+    for (low, high) in low.iter_mut().rev().zip(&mut high[1..]) {
+        (*low, *high) = (*low - *high, *high + *high);
+    }
+}
 
 /// The terms of a series.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +29,7 @@ pub trait Arithmetic: Clone {
         + Default
         + PartialEq
         + Add<Output = Self::Coefficient>
-        + std::ops::Sub<Output = Self::Coefficient>;
+        + Sub<Output = Self::Coefficient>;
 
     fn product(&self, other: &Self) -> Self;
     fn sum(&self, other: &Self) -> Self;
@@ -98,9 +106,7 @@ impl<A: Arithmetic> Series<A> {
         let term = 1 << (coefficients.len() - 1).ilog2();
         let (mut low, mut high) = (coefficients[..term].to_vec(), coefficients[term..].to_vec());
         if self.terms == Terms::Chebyshev {
-            for (low, high) in low.iter_mut().rev().zip(&mut high[1..]) {
-                (*low, *high) = (*low - *high, *high + *high);
-            }
+            divide_chebyshev(&mut low, &mut high);
         }
         (term, high, trimmed(&low))
     }

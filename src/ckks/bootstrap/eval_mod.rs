@@ -15,6 +15,7 @@ use crate::ckks::approximation::chebyshev;
 use crate::ckks::level::Server;
 use crate::rlwe::cipher::Cipher;
 use crate::rlwe::encapsulation::WEIGHT;
+use crate::rlwe::polynomial::divide_chebyshev;
 use crate::rlwe::sealed::Encoder;
 
 /// The largest |u − 1/4|, if u is near an integer under half the sparse secret's weight. `docs/security.md` derives the
@@ -46,10 +47,9 @@ pub(super) fn cosine_series() -> Vec<f64> {
 
 /// The quotient and the remainder of a Chebyshev series by the term of half its length.
 fn halves(series: &[f64]) -> [Vec<f64>; 2] {
-    let (low, high) = series.split_at(series.len() / 2);
-    let quotient = high.iter().enumerate().map(|(j, c)| if j == 0 { *c } else { 2.0 * c });
-    let remainder = low.iter().enumerate().map(|(j, c)| if j == 0 { *c } else { c - high[high.len() - j] });
-    [quotient.collect(), remainder.collect()]
+    let (mut low, mut high) = (series[..series.len() / 2].to_vec(), series[series.len() / 2..].to_vec());
+    divide_chebyshev(&mut low, &mut high);
+    [high, low]
 }
 
 /// The scale from which some Chebyshev doublings lead to this one, if they end with `limbs` primes.

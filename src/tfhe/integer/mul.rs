@@ -29,6 +29,8 @@ pub(crate) fn product(c: &mut Circuit<'_>, a: Number<'_>, b: Number<'_>, width: 
     let is_square = a.len() == b.len()
         && a.signed == b.signed
         && a.digits.iter().zip(b.digits).all(|(&x, &y)| (x - y).known() == Some(0));
+    // Two copies of a number may differ in what is known of their digits, and the corrections cancel only if that is the same.
+    let b = if is_square { a } else { b };
     let plan = c.plan;
     let mut sum = Sum::new(width);
     for i in 0..=a.len() {

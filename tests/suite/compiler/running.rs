@@ -147,3 +147,16 @@ fn a_hand_made_program_that_could_fail_more_often_is_refused() {
     parts.description[2] = 1 << 40;
     assert_refused(Program::from_bytes(&parts.sealed()), "past the limit of 33554432");
 }
+
+/// A program's result has its input's own ciphertexts, but forgets which values their digits can take.
+#[test]
+fn a_value_times_its_copy_from_a_program_is_its_square() -> Result<()> {
+    let client = ClientKey::generate(&INSECURE_CLASSIC);
+    let server = Evaluator::new(&client.server_key(), &CPU)?;
+    let x = server.load(&client.encrypt(8u16))? & 0xfffd;
+    let copy: Fhe<u16> = server.run(&compile(1, Plan::Lean, |x: Vec<Fhe<u16>>| x[0].clone()), &x)?;
+    for product in server.compute([&x * &copy, &copy * &x])? {
+        assert_eq!(client.decrypt(&product)?, 64);
+    }
+    Ok(())
+}
