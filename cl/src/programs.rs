@@ -179,8 +179,8 @@ impl Program {
             Self::Rotation(_, variant) | Self::Staged(_, variant) => {
                 Some(if variant == Variant::Latency { 255 } else { 168 })
             }
-            // With 168, or the compiler's own choice, a classic step takes a fifth longer. A multi-bit step is quickest with that choice.
-            Self::Squash(Kind::Classic, Variant::Latency) => Some(255),
+            // With the compiler's own choice of 168 or fewer, a classic step takes a fifth longer, and a multi-bit one a third.
+            Self::Squash(Kind::Classic, Variant::Latency) | Self::Squash(Kind::MultiBit, _) => Some(255),
             // Three groups of 256 then fit, and the product with the key has more loads in flight than the compiler would give it.
             Self::Squash(Kind::Classic, Variant::Throughput) => Some(80),
             _ => None,
