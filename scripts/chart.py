@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws the speed-up over the peers: lockstep bench --json | scripts/chart.py > docs/speed.svg
 
-The peers' times are those in the tables of docs/performance.md.
+The peers' times are those in the tables of docs/performance.md. The last line of `lockstep infer --json` adds a model.
 """
 
 import json
@@ -12,14 +12,18 @@ LEFT, UNIT, ROW, TOP = 200, 90, 18, 50
 
 
 def peer_times() -> dict[str, float]:
-    """The column "Peer" of the page's first table, by case."""
+    """The column "Peer" of the page's tables for the GPU, by case and in the page's order."""
     page = Path(__file__).parent.parent / "docs" / "performance.md"
-    table = next(p for p in page.read_text().split("\n\n") if p.startswith("| Case"))
-    header, _, *rows = (
-        [cell.strip(" `") for cell in line.split("|")] for line in table.splitlines()
-    )
-    column = header.index("Peer")
-    return {row[1]: float(row[column].replace(",", "")) for row in rows if row[column]}
+    times = {}
+    for table in page.read_text().partition("## On a CPU")[0].split("\n\n"):
+        if table.startswith("| Case |"):
+            header, _, *rows = (
+                [cell.strip(" `") for cell in line.split("|")]
+                for line in table.splitlines()
+            )
+            cells = {row[1]: row[header.index("Peer")] for row in rows}
+            times |= {c: float(ms.replace(",", "")) for c, ms in cells.items() if ms}
+    return times
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -51,9 +55,8 @@ def main() -> None:
     peers = peer_times()
     try:
         runs = [json.loads(line) for line in sys.stdin if line.strip()]
-        ratios = {
-            r["case"]: peers[r["case"]] / r["ms"] for r in runs if r["case"] in peers
-        }
+        own = {run["case"]: run["ms"] for run in runs}
+        ratios = {case: ms / own[case] for case, ms in peers.items() if case in own}
     except (ValueError, KeyError, TypeError, ZeroDivisionError) as error:
         sys.exit(f"error: the input is not from `lockstep bench --json`: {error!r}")
     if not ratios:

@@ -32,7 +32,9 @@ def operate(own: Encrypted, ufunc: np.ufunc, first: object, second: object) -> A
         if _is_foreign(type(other), "__array_ufunc__"):
             return NotImplemented
         if ufunc is np.multiply and isinstance(other, np.matrix):
-            raise UnsupportedError("`*` with a `numpy.matrix` is not available for encrypted values; write `@` or `numpy.multiply`")
+            raise UnsupportedError(
+                "`*` with a `numpy.matrix` is not available for encrypted values; write `@` or `numpy.multiply`"
+            )
     return own._apply(ufunc, first, second)
 
 
