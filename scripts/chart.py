@@ -14,7 +14,7 @@ LEFT, UNIT, ROW, TOP = 200, 90, 18, 50
 def peer_times() -> dict[str, float]:
     """The column "Peer" of the page's tables for the GPU, by case and in the page's order."""
     page = Path(__file__).parent.parent / "docs" / "performance.md"
-    times = {}
+    times: dict[str, float] = {}
     for table in page.read_text().partition("## On a CPU")[0].split("\n\n"):
         if table.startswith("| Case |"):
             header, _, *rows = (
