@@ -117,7 +117,11 @@ functions! { register;
     ) -> (Held<Params>, usize, f64, usize, Vec<(isize, usize)>, Vec<Reals>) {
         let callbacks = Callbacks::default();
         let run = Builder::clone(&builder).dry_run(&samples.iter().map(|sample| &sample.0).collect::<Vec<_>>(), |inputs| {
-            let inputs: Vec<_> = inputs.iter().cloned().flat_map(described).collect();
+            let inputs = match inputs.iter().cloned().map(described).collect::<Result<Vec<_>>>() {
+                Ok(inputs) => inputs,
+                // A sample is spoilt. As a result of the computation, it gives the dry run its error.
+                Err(_) => return inputs.to_vec(),
+            };
             let outputs: Vec<Held<Array>> = callbacks.call(|py| computation.call1(py, (inputs,))?.extract(py));
             all(&outputs).into_iter().cloned().collect::<Vec<_>>()
         });

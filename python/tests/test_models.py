@@ -105,6 +105,12 @@ def test_an_infinite_bound_bounds_nothing():
     np.testing.assert_allclose(ckks.compile(clipped, samples).evaluate(samples), clipped(samples), atol=1e-6)
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_dry_run_refuses_a_sample_that_is_not_finite(bad):
+    with pytest.raises(InvalidError, match="is not a finite number"):
+        ckks.Params.builder().dry_run(lambda *arrays: arrays[0] + 1, [bad], [1.0])
+
+
 def test_a_tree_is_refused_by_name():
     samples = WINES.astype(np.float32)
     with pytest.raises(InvalidError, match=r"\(TreeEnsembleClassifier\)"):
