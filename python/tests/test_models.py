@@ -111,6 +111,14 @@ def test_a_dry_run_refuses_a_sample_that_is_not_finite(bad):
         ckks.Params.builder().dry_run(lambda *arrays: arrays[0] + 1, [bad], [1.0])
 
 
+def test_a_polynomial_compiles_only_if_its_program_can_be_opened_again():
+    samples, longest = normal(50, 2), [0, 1, 1] + [0] * 4093
+    program = ckks.Program.from_bytes(ckks.compile(lambda x: x.polynomial(longest), samples).to_bytes())
+    np.testing.assert_allclose(program.evaluate(samples), samples + samples**2, atol=1e-5)
+    with pytest.raises(InvalidError, match="it has 4097 coefficients"):
+        ckks.compile(lambda x: x.polynomial([*longest, 0]), samples)
+
+
 def test_a_tree_is_refused_by_name():
     samples = WINES.astype(np.float32)
     with pytest.raises(InvalidError, match=r"\(TreeEnsembleClassifier\)"):

@@ -1,6 +1,6 @@
 //! A graph as fields of a file. Each node that is read passes the checks of one that is recorded.
 
-use super::{Graph, MAX_ELEMENTS, MAX_NODES, Op, Unary, Window};
+use super::{Graph, MAX_COEFFICIENTS, MAX_ELEMENTS, MAX_NODES, Op, Unary, Window};
 use crate::Result;
 use crate::format::{Fields, Record, malformed};
 use crate::shape::MAX_AXES;
@@ -71,8 +71,8 @@ fn op_of(number: usize, wholes: &[usize], reals: &[f64]) -> Result<Op> {
         (38, [], []) => Op::Unary(Unary::Erf),
         (39, [], []) => Op::Unary(Unary::Softplus),
         (40, [], &[exponent]) => Op::Unary(Unary::Power(exponent)),
-        (41, [], _) if reals.len() <= 4096 => Op::Unary(Unary::Polynomial(reals.into())),
-        (42, [], _) if reals.len() <= 4096 => Op::Unary(Unary::Chebyshev(reals.into())),
+        (41, [], _) if reals.len() <= MAX_COEFFICIENTS => Op::Unary(Unary::Polynomial(reals.into())),
+        (42, [], _) if reals.len() <= MAX_COEFFICIENTS => Op::Unary(Unary::Chebyshev(reals.into())),
         (43, [], &[alpha, factor]) => Op::Unary(Unary::Elu([alpha, factor])),
         (44, [], []) => Op::Unary(Unary::IsPositive),
         _ => return malformed(format!("there is no operation {number} with those fields")),

@@ -21,6 +21,8 @@ const MAX_NODES: usize = 1 << 16;
 pub(crate) const MAX_ELEMENTS: usize = 1 << 24;
 /// The most terms in all the sums of a graph, which bounds the time and the memory that it takes.
 const MAX_WORK: usize = 1 << 28;
+/// The most coefficients in a polynomial of a model.
+const MAX_COEFFICIENTS: usize = 1 << 12;
 /// The size of the batch on which a model is tried, to see that it keeps its samples apart.
 pub(crate) const TRIAL_BATCH: usize = 3;
 /// The most characters in a node's name.
@@ -246,6 +248,14 @@ impl Graph {
             (&(Op::Sum(axis) | Op::Argmax(axis)), &[x]) if x.get(axis) > Some(&0) => Ok(resized(x, axis, 1)),
             (&(Op::Softmax(axis) | Op::LogSoftmax(axis) | Op::Normalise(axis)), &[x]) if axis < x.len() => {
                 Ok(x.into())
+            }
+            (Op::Unary(Unary::Polynomial(coefficients) | Unary::Chebyshev(coefficients)), _)
+                if coefficients.len() > MAX_COEFFICIENTS =>
+            {
+                invalid(format!(
+                    "it has {} coefficients; a model's polynomial may have {MAX_COEFFICIENTS}",
+                    coefficients.len()
+                ))
             }
             (Op::Unary(_) | Op::Lookup(_), &[x]) => Ok(x.into()),
             (Op::Mul, [a, b]) if is_constant(0) || is_constant(1) || a == b => broadcast(a, b),
