@@ -275,6 +275,21 @@ def test_a_refusal_names_its_cause(proto, cause):
         ckks.compile(proto, normal(50, 6))
 
 
+EMPTY_AND_WIDE = node("Slice", "x", [0], [0], [1], out="empty"), *[node("Expand", "empty", [2**24, 1, 0])] * 17
+MANY_TABLES = (
+    CLASS,
+    *[node("Expand", "x", [2**21, 1, 6])] * 21,
+    node("ConstantOfShape", [2**20], out="table"),
+    *[node("Gather", "table", "class")] * 4,
+)
+
+
+@pytest.mark.parametrize("nodes", [EMPTY_AND_WIDE, MANY_TABLES], ids=["empty tensors", "tables"])
+def test_all_that_a_graph_may_hold_counts_towards_its_limit(nodes):
+    with pytest.raises(InvalidError, match="the model is too large"):
+        ckks.compile(model(ROW, *nodes, node("Neg", "x"), batch=1), normal(50, 6))
+
+
 def test_a_file_of_another_kind_is_refused(root):
     with pytest.raises(FormatError, match="README.md.*not an ONNX model"):
         ckks.compile(root / "README.md", normal(50, 6))

@@ -356,6 +356,17 @@ fn the_usual_functions_keep_their_error_and_their_depth() {
 }
 
 #[test]
+fn a_map_with_too_many_diagonals_is_refused() {
+    const LENGTH: usize = 1 << 18;
+    let mut numbers = Numbers::new(1);
+    // Nearly every random index has a diagonal of its own.
+    let indices: Vec<_> = (0..LENGTH).map(|_| (numbers.word() >> 32) as usize % LENGTH).collect();
+    let outcome = Params::builder().dry_run(&[&Tensor::from(vec![1.0; LENGTH])], |x| x[0].take(0, &indices));
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains("more diagonals than the limit"), "{message}");
+}
+
+#[test]
 fn mistakes_name_their_operation_and_their_cause() {
     let mut keys = Keys::new(1, 5);
     let ((x, a), (y, _)) = (keys.fresh(&[2, 3]), keys.fresh(&[4]));

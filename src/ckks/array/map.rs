@@ -75,6 +75,40 @@ impl Frame {
         }
     }
 
+    /// Sorts a map's entries onto diagonals, by source piece and then by result piece. It stops once there are too many.
+    fn diagonals(&self, entries: impl Entries) -> Result<BTreeMap<u64, BTreeMap<u64, Diagonals<Complex64>>>> {
+        let mut blocks: BTreeMap<u64, BTreeMap<u64, Diagonals<Complex64>>> = BTreeMap::new();
+        let mut count = 0;
+        let mut add = |piece: u64, slot: u64, element: u64, weight: f64| {
+            Params::check_slot(weight.into())?;
+            let (diagonal, slot) = self.place(element, slot);
+            let diagonals = blocks.entry(self.from.piece_at(element)).or_default().entry(piece).or_default();
+            let before = diagonals.len();
+            Transform::<Params>::add(diagonals, diagonal, slot, weight.into())?;
+            count += diagonals.len() - before;
+            if count > MAX_DIAGONALS {
+                return Err(Error::Invalid(format!(
+                    "it needs more diagonals than the limit of {MAX_DIAGONALS}; work on smaller parts of the array"
+                )));
+            }
+            Ok(())
+        };
+        for piece in self.to.pieces() {
+            let mut outcome = Ok(());
+            self.for_slots(&self.to, piece, |slot, index| {
+                if outcome.is_ok() {
+                    entries(index, &mut |element, weight| {
+                        if outcome.is_ok() {
+                            outcome = add(piece, slot, element, weight);
+                        }
+                    });
+                }
+            });
+            outcome?;
+        }
+        Ok(blocks)
+    }
+
     /// Whether some diagonals give a source piece as it is.
     fn is_identity(&self, source: u64, diagonals: &Diagonals<Complex64>) -> bool {
         let mut elements = 0;
@@ -98,32 +132,9 @@ impl Map {
         entries: impl Entries,
     ) -> Result<Self> {
         let (frame, repeats) = Self::frame(from, &to, same);
-        let mut blocks: BTreeMap<u64, BTreeMap<u64, Diagonals<Complex64>>> = BTreeMap::new();
-        let (mut outcome, mut sources) = (Ok(()), BTreeMap::<u64, usize>::new());
-        for piece in frame.to.pieces() {
-            frame.for_slots(&frame.to, piece, |slot, index| {
-                entries(index, &mut |element, weight| {
-                    let (diagonal, slot) = frame.place(element, slot);
-                    let diagonals =
-                        blocks.entry(frame.from.piece_at(element)).or_default().entry(piece).or_default();
-                    if outcome.is_ok() {
-                        outcome = Params::check_slot(weight.into()).and(Transform::<Params>::add(
-                            diagonals,
-                            diagonal,
-                            slot,
-                            weight.into(),
-                        ));
-                    }
-                });
-            });
-        }
-        outcome?;
-        let count: usize = blocks.values().flat_map(BTreeMap::values).map(BTreeMap::len).sum();
-        if count > MAX_DIAGONALS {
-            return Err(Error::Invalid(format!(
-                "it needs {count} diagonals, past the limit of {MAX_DIAGONALS}; work on smaller parts of the array"
-            )));
-        }
+        let blocks = frame.diagonals(entries)?;
+        // How many source pieces add to each piece of the result.
+        let mut sources = BTreeMap::<u64, usize>::new();
         blocks.values().flat_map(BTreeMap::keys).for_each(|&piece| *sources.entry(piece).or_default() += 1);
         let folds = bits((frame.period() - frame.span) as u64).map(|bit| bit as isize);
         let steps = folds.chain(bits(frame.spread).map(|bit| -(bit as isize))).collect();

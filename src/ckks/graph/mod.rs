@@ -108,10 +108,14 @@ pub(crate) fn invalid<T>(cause: impl Into<String>) -> Result<T> {
     Err(Error::Invalid(cause.into()))
 }
 
+/// The size that counts towards the limits. An empty axis counts as 1, since an empty tensor's other axes can still be indexed.
+fn counted_size(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |count: usize, &length| count.saturating_mul(length.max(1)))
+}
+
 /// The number of elements in a shape, if it is within the limits.
 pub(crate) fn checked_size(shape: &[usize]) -> Result<usize> {
-    let most = shape.iter().fold(1usize, |count, &length| count.saturating_mul(length.max(1)));
-    if shape.len() > MAX_AXES || most > MAX_ELEMENTS {
+    if shape.len() > MAX_AXES || counted_size(shape) > MAX_ELEMENTS {
         return invalid(format!(
             "a tensor is too large; it may have {MAX_AXES} axes and {MAX_ELEMENTS} elements"
         ));
@@ -194,11 +198,13 @@ impl Graph {
             return invalid(format!("a node comes before its operand, or there are over {MAX_NODES} nodes"));
         }
         let shape = self.shape_of(&op, operands, shape)?;
-        let size = checked_size(&shape)?;
+        checked_size(&shape)?;
         let is_batched = self.keeps_batch(&op, operands)? && shape.first() == Some(&1);
         self.nodes.push(Node { op, operands: operands.into(), shape, name: self.name.clone(), is_batched });
-        self.work = self.work.saturating_add(size.saturating_mul(self.fan_in(self.len() - 1).max(1)));
+        self.work = self.work.saturating_add(self.work_of(self.len() - 1));
         if self.work > MAX_WORK + self.further_work {
+            // A caller may go on after a refusal, and must not pile up the constants of refused nodes.
+            self.nodes.pop();
             return invalid(format!(
                 "the model is too large; it may have {MAX_WORK} products and sums for one sample"
             ));
@@ -206,6 +212,13 @@ impl Graph {
         Ok(self.len() - 1)
     }
 
+    /// What a node counts towards [`MAX_WORK`]: the terms of its sums, and the entries of a table that it holds.
+    fn work_of(&self, id: Id) -> usize {
+        let entries = if let Op::Lookup(table) = &self[id].op { table.len() } else { 0 };
+        counted_size(&self[id].shape).saturating_mul(self.fan_in(id).max(1)).saturating_add(entries)
+    }
+
+    /// Whether a new node's first axis is still the batch. Refuses an operation along the batch.
     fn keeps_batch(&self, op: &Op, operands: &[Id]) -> Result<bool> {
         let is_batched = operands.iter().any(|&operand| self[operand].is_batched);
         match op {
