@@ -114,6 +114,7 @@ FINE_POINTS = [
     (ROW, node("CastLike", [0.5], [True]), *ADDED),
     (ROW, node("ReduceMean", [1, 2]), *ADDED),
     (ROW, node("ReduceMean", [1] * 49), *ADDED),
+    (ROW, node("ReduceProd", np.zeros(0)), node("Concat", ..., [2.0] * 5, axis=0), *ADDED),
     (ROW, node("Pow", [2], [-1]), *ADDED),
     (ROW, node("MatMul", [[3]], [[1]]), node("Div", ..., [2]), *ADDED),
     (ROW, node("Mod", [7, -7, 6] * 2, [-3, -3, -3, 3, 3, 3]), *ADDED),
@@ -267,8 +268,11 @@ def test_weights_may_be_beside_the_model_but_not_outside_its_folder(tmp_path):
         (model(ROW, CLASS, node("Gather", 2**60 + np.arange(6), ...)), r"below 2\^53"),
         (model(ROW, CLASS, node("Gather", np.arange(6) * 100, ...), node("Cast", to=onnx.TensorProto.INT8)), "fewer bits"),
         (model(ROW, node("Concat", np.array(["a"], object), np.array(["b"], object), axis=0)), "different strings"),
+        (model(ROW, node("Slice", ..., [1, 0], [3, 1], [1, -1])), "names axis 1 twice"),
+        (model(ROW, node("Pad", ..., [1, 1, 1, 1], "", [1, 1])), "names axis 1 twice"),
+        (model(ROW, node("ReduceMax", np.zeros(0)), node("Concat", ..., "x", axis=0)), "no element to choose from"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_a_refusal_names_its_cause(proto, cause):
     with pytest.raises(InvalidError, match=cause):

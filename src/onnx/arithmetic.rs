@@ -229,6 +229,11 @@ fn sum_between(graph: &mut Graph, x: Id, axes: &[usize], [before, after]: [Optio
 
 /// Each round multiplies one half by the other, which has a 1 after it if it is the shorter.
 fn product_along(graph: &mut Graph, mut x: Id, axis: usize) -> Result<Id> {
+    if graph[x].shape[axis] == 0 {
+        // The product of no elements is 1.
+        let zeros = graph.take(x, axis, vec![None])?;
+        return graph.affine(zeros, 1.0, 1.0);
+    }
     while let length @ 2.. = graph[x].shape[axis] {
         let (half, less_one) = (length.div_ceil(2), graph.affine(x, 1.0, -1.0)?);
         let first = graph.take(x, axis, (0..half).map(Some).collect())?;

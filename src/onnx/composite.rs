@@ -3,6 +3,8 @@
 use crate::Result;
 use crate::ckks::graph::{Graph, Id, Unary, invalid};
 
+const NO_ELEMENT: &str = "there is no element to choose from";
+
 impl Graph {
     /// A function of each two elements of two constants, which broadcast. It is `None` unless both are constants.
     pub(super) fn zip_constants(
@@ -59,7 +61,7 @@ impl Graph {
     /// The same of several values, as a tournament.
     pub(super) fn extreme_of(&mut self, values: &[Id], sign: f64) -> Result<Id> {
         match values {
-            [] => invalid("there is no element to choose from"),
+            [] => invalid(NO_ELEMENT),
             [only] => Ok(*only),
             _ => {
                 let (first, second) = values.split_at(values.len() / 2);
@@ -71,6 +73,9 @@ impl Graph {
 
     /// The same along an axis, which keeps a length of 1. Each round compares one half with the other.
     pub(super) fn extreme_along(&mut self, mut x: Id, axis: usize, sign: f64) -> Result<Id> {
+        if self[x].shape[axis] == 0 {
+            return invalid(NO_ELEMENT);
+        }
         while let length @ 2.. = self[x].shape[axis] {
             let half = length.div_ceil(2);
             let first = self.take(x, axis, (0..half).map(Some).collect())?;

@@ -1,5 +1,6 @@
 //! One node while it is imported: its inputs and its attributes.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -186,9 +187,20 @@ impl<'a> Call<'a> {
         Ok(self.optional(position).map(|_| self.wholes(position)).transpose()?.or(self.ints("axes")))
     }
 
+    /// Those axes, counted from the start of the first input.
     pub fn axes(&self, position: usize) -> Result<Option<Vec<usize>>> {
         self.signed_axes(position)?
             .map(|axes| axes.into_iter().map(|axis| self.axis(axis)).collect())
             .transpose()
+    }
+
+    /// The same for an operator that does something else along each axis, and so may name each only once.
+    pub fn distinct_axes(&self, position: usize) -> Result<Option<Vec<usize>>> {
+        let axes = self.axes(position)?;
+        let mut seen = BTreeSet::new();
+        match axes.iter().flatten().find(|&&axis| !seen.insert(axis)) {
+            Some(axis) => invalid(format!("it names axis {axis} twice")),
+            None => Ok(axes),
+        }
     }
 }

@@ -246,7 +246,7 @@ pub(super) fn gather(call: &mut Call<'_>, axis: i64) -> Result<Vec<Value>> {
 
 fn slice(call: &mut Call<'_>, mut x: Id) -> Result<Id> {
     let (starts, ends, shape) = (call.wholes(1)?, call.wholes(2)?, call.shape(0)?);
-    let axes = call.axes(3)?.unwrap_or_else(|| (0..starts.len().min(shape.len())).collect());
+    let axes = call.distinct_axes(3)?.unwrap_or_else(|| (0..starts.len().min(shape.len())).collect());
     let steps = call.optional(4).map_or(Ok(vec![1; starts.len()]), |_| call.wholes(4))?;
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] || steps.contains(&0) {
         return invalid("it needs a start, an end, an axis and a step that is not zero for each slice");
@@ -294,7 +294,7 @@ fn split(call: &mut Call<'_>) -> Result<Vec<Value>> {
 fn pad(call: &mut Call<'_>, mut x: Id) -> Result<Id> {
     let (pads, shape, filler) = (call.wholes(1)?, call.shape(0)?, call.scalar(2, 0.0)?);
     let mode = call.choice("mode", &["constant", "edge", "reflect", "wrap"])?;
-    let axes = call.axes(3)?.unwrap_or_else(|| (0..shape.len()).collect());
+    let axes = call.distinct_axes(3)?.unwrap_or_else(|| (0..shape.len()).collect());
     if pads.len() != 2 * axes.len() || shape.contains(&0) || call.value(0)?.ty == Type::String {
         return invalid("it needs numbers, and two pads for each axis");
     }
