@@ -7,7 +7,7 @@
 //!   repeats with a short period.
 //! - A position whose index is past an axis's length is padding, and holds zero. A piece that is all padding is left out.
 
-use crate::shape::MAX_AXES;
+use crate::shape::{MAX_AXES, broadcast};
 use crate::{Error, Result};
 
 /// The most bits in a position.
@@ -178,17 +178,12 @@ impl Layout {
 
     /// The layout of two arrays' elementwise result, by NumPy's broadcasting. It keeps all of the first one's places.
     pub fn merged(&self, other: &[(usize, Option<u32>)]) -> Result<Self> {
-        let count = self.axes.len().max(other.len());
+        let count = broadcast(&self.shape(), &other.iter().map(|wish| wish.0).collect::<Vec<_>>())?.len();
         let own = self.padded_to(count);
         let mut wishes = own.wishes();
         for (wish, &theirs) in wishes.iter_mut().rev().zip(other.iter().rev()) {
-            match (wish.0, theirs.0) {
-                (1, _) => *wish = theirs,
-                (a, b) if a == b || b == 1 => {}
-                _ => {
-                    let (own, other) = (self.shape(), other.iter().map(|wish| wish.0).collect::<Vec<_>>());
-                    return Err(Error::Invalid(format!("the shapes {own:?} and {other:?} do not broadcast")));
-                }
+            if wish.0 == 1 {
+                *wish = theirs;
             }
         }
         Self::arrange(self.slot_bits, &wishes, (0..count).filter(|&i| own.axes[i].length > 1))

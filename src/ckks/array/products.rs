@@ -7,6 +7,7 @@ use super::map::Map;
 use super::piece::Piece;
 use super::{Array, Packed, Tensor};
 use crate::ckks::PreparedMatrix;
+use crate::ckks::graph::check_matmul;
 use crate::{Error, Result};
 
 /// Two encrypted matrices whose shared axis is no longer than this are multiplied as a sum of outer products.
@@ -72,17 +73,31 @@ impl Side {
     /// Two operands' shapes in the order of the product, if the first is on this side and they fit.
     fn check(self, own: &[usize], other: &[usize]) -> Result<[Vec<usize>; 2]> {
         let [left, right] = if self == Self::Left { [own, other] } else { [other, own] };
-        let shared = [Self::Left, Self::Right]
-            .into_iter()
-            .zip([left, right])
-            .map(|(side, shape)| shape.get(side.shared_axis(shape.len())));
-        match shared.collect::<Vec<_>>()[..] {
-            [Some(a), Some(b)] if a == b => Ok([left.into(), right.into()]),
-            _ => Err(Error::Invalid(format!(
-                "matrices of the shapes {left:?} and {right:?} cannot be multiplied"
-            ))),
-        }
+        check_matmul(left, right).map(|()| [left.into(), right.into()])
     }
+}
+
+/// The shape of a convolution's result, if the images, the weights and the strides fit one another.
+pub(super) fn convolved_shape(
+    images: &[usize],
+    weights: &[usize],
+    stride: [usize; 2],
+    padding: [usize; 2],
+) -> Result<Vec<usize>> {
+    let length = |side: usize, image: usize, kernel: usize| {
+        let padded = image.checked_add(padding[side].checked_mul(2)?)?;
+        padded.checked_sub(kernel)?.checked_div(stride[side])?.checked_add(1)
+    };
+    if let (&[ref outer @ .., channels, height, width], &[outputs, inputs, rows, columns]) = (images, weights)
+        && channels == inputs
+        && let (Some(height), Some(width)) = (length(0, height, rows), length(1, width, columns))
+    {
+        return Ok([outer, &[outputs, height, width]].concat());
+    }
+    Err(Error::Invalid(format!(
+        "needs images of (channels, height, width), weights of (outputs, channels, height, width) that fit them, and \
+         strides from 1, not {images:?}, {weights:?} and {stride:?}"
+    )))
 }
 
 /// The levels that it takes to sum the products of two spread operands over their shared axis.
@@ -170,25 +185,15 @@ impl Packed {
 
     fn conv2d(&self, weights: &Tensor, stride: [usize; 2], padding: [usize; 2]) -> Result<Self> {
         let (from, shape) = (&self.layout, self.layout.shape());
-        let refuse = || {
-            Error::Invalid(format!(
-                "needs images of (channels, height, width), weights of (outputs, channels, height, width) that fit them, and \
-                 strides from 1, not {shape:?}, {:?} and {stride:?}",
-                weights.shape()
-            ))
-        };
-        let (&[outputs, channels, rows, columns], Some(first)) =
-            (weights.shape(), shape.len().checked_sub(3))
-        else {
-            return Err(refuse());
-        };
+        let result = convolved_shape(&shape, weights.shape(), stride, padding)?;
+        // The channels' axis, after any that are left alone.
+        let first = shape.len() - 3;
+        let [channels, rows, columns] = [1, 2, 3].map(|axis| weights.shape()[axis]);
         let mut wishes = from.wishes();
-        wishes[first].0 = outputs;
-        for (side, kernel) in [rows, columns].into_iter().enumerate() {
+        wishes[first].0 = result[first];
+        for side in 0..2 {
             let (length, place) = &mut wishes[first + 1 + side];
-            let padded = padding[side].checked_mul(2).and_then(|both| length.checked_add(both));
-            let reach = padded.and_then(|padded| padded.checked_sub(kernel)?.checked_div(stride[side]));
-            *length = reach.filter(|_| shape[first] == channels).ok_or_else(refuse)? + 1;
+            *length = result[first + 1 + side];
             // A strided result stays where its inputs are, with gaps, so that each weight is on one diagonal.
             *place = place.map(|shift| shift + stride[side].trailing_zeros());
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::products::convolved_shape;
 use super::{Array, Tensor};
 use crate::ckks::graph::{Graph, Id, Op, Unary, Window, invalid};
 use crate::ckks::program::Model;
@@ -55,35 +56,15 @@ impl Recorder<'_> {
 
     pub fn conv2d(&mut self, x: Id, weights: &Tensor, stride: [usize; 2], padding: [usize; 2]) -> Result<Id> {
         let shape = self.graph[x].shape.clone();
-        let ([outer @ .., channels, height, width], &[outputs, same, rows, columns]) =
-            (&shape[..], weights.shape())
-        else {
-            return invalid(format!(
-                "needs images of (channels, height, width) and weights with four axes, not {shape:?} and {:?}",
-                weights.shape()
-            ));
-        };
-        let length = |side: usize, image: usize, kernel: usize| {
-            Some(
-                image
-                    .checked_add(padding[side].checked_mul(2)?)?
-                    .checked_sub(kernel)?
-                    .checked_div(stride[side])?
-                    + 1,
-            )
-        };
-        let (Some(height_after), Some(width_after), true) =
-            (length(0, *height, rows), length(1, *width, columns), same == *channels)
-        else {
-            return invalid(format!(
-                "weights of {:?} with strides of {stride:?} do not fit images of {shape:?}",
-                weights.shape()
-            ));
-        };
-        let images = self.graph.reshape(x, &[outer.iter().product(), *channels, *height, *width])?;
-        let (weights, window) = (self.tensor(weights)?, Window { stride, dilation: [1; 2], padding });
-        let result = self.graph.conv(images, weights, window, [height_after, width_after])?;
-        self.graph.reshape(result, &[outer, &[outputs, height_after, width_after]].concat())
+        let result = convolved_shape(&shape, weights.shape(), stride, padding)?;
+        // A graph's images have one axis before the channels.
+        let (outer, image) = shape.split_at(shape.len() - 3);
+        let images = self.graph.reshape(x, &[&[outer.iter().product()], image].concat())?;
+        let weights = self.tensor(weights)?;
+        let window = Window { stride, dilation: [1; 2], padding };
+        let lengths = [result[outer.len() + 1], result[outer.len() + 2]];
+        let convolved = self.graph.conv(images, weights, window, lengths)?;
+        self.graph.reshape(convolved, &result)
     }
 
     /// The true function, which the compiler approximates on the range that it finds.

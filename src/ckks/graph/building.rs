@@ -4,6 +4,14 @@ use super::{Graph, Id, Op, Unary, Window, checked_size, invalid};
 use crate::Result;
 use crate::shape::{axis, broadcast, joined};
 
+/// Checks that two shapes have the shared axis of NumPy's product of matrices.
+pub(crate) fn check_matmul(left: &[usize], right: &[usize]) -> Result<()> {
+    match (left.last(), right.get(right.len().saturating_sub(2))) {
+        (Some(columns), Some(rows)) if columns == rows => Ok(()),
+        _ => invalid(format!("matrices of the shapes {left:?} and {right:?} cannot be multiplied")),
+    }
+}
+
 impl Graph {
     /// Adds a node, or the constant that it comes to.
     pub fn add_node(&mut self, op: Op, operands: &[Id], shape: &[usize]) -> Result<Id> {
@@ -115,13 +123,7 @@ impl Graph {
     /// NumPy's product of matrices.
     pub fn matmul(&mut self, a: Id, b: Id) -> Result<Id> {
         let shapes = [a, b].map(|x| self[x].shape.clone());
-        let shared = [shapes[0].last(), shapes[1].get(shapes[1].len().saturating_sub(2))];
-        if shared[0].is_none() || shared[0] != shared[1] {
-            return invalid(format!(
-                "matrices of the shapes {:?} and {:?} cannot be multiplied",
-                shapes[0], shapes[1]
-            ));
-        }
+        check_matmul(&shapes[0], &shapes[1])?;
         let is_vector = shapes.map(|shape| shape.len() == 1);
         let left = if is_vector[0] { self.unsqueeze(a, 0)? } else { a };
         let right = if is_vector[1] { self.unsqueeze(b, 1)? } else { b };
@@ -151,7 +153,7 @@ impl Graph {
         self.add_node(Op::Conv(window), &[x, weights], &[1, 1, height, width])
     }
 
-    /// The sum of the parts, each with zeros in the others' places.
+    /// Joins parts along an axis. The result is the sum of the parts, each with zeros in the others' places.
     pub fn concatenate(&mut self, parts: &[Id], axis: isize) -> Result<Id> {
         let (axis, length) =
             joined(&parts.iter().map(|&part| self[part].shape.clone()).collect::<Vec<_>>(), axis)?;

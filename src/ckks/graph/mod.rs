@@ -10,6 +10,7 @@ mod unary;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use building::check_matmul;
 pub(crate) use evaluation::Values;
 pub(crate) use unary::Unary;
 
