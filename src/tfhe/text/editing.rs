@@ -70,8 +70,8 @@ impl Text {
     /// This text and then another, with the sum of their capacities. It costs nothing if this one's length is public.
     #[must_use]
     pub fn concat(&self, other: impl Pattern) -> Self {
-        let other = match other
-            .text()
+        let other = match self
+            .other_operand("concat", other)
             .and_then(|other| check_capacity(self.capacity() + other.capacity()).map(|()| other))
         {
             Ok(other) => other,

@@ -66,7 +66,7 @@ impl sealed::Pattern for &String {
 
 impl sealed::Pattern for &Text {
     fn text(self) -> Result<Text> {
-        Ok(self.clone())
+        self.check().map(|()| self.clone())
     }
 }
 
@@ -126,6 +126,7 @@ impl Text {
 
     /// The same text with a capacity that is no smaller, such as that of a program's input.
     pub fn padded_to(&self, capacity: usize) -> Result<Self> {
+        self.check()?;
         check_capacity(capacity)?;
         if capacity < self.capacity() {
             return Err(Error::Invalid(format!(
@@ -149,6 +150,17 @@ impl Text {
             .chain(std::iter::repeat(Fhe::trivial(0)))
             .take(length)
             .collect()
+    }
+
+    /// The mistake that any of its bytes carries. A spoilt text's capacity means nothing, so an operation must ask this before it
+    /// lets a capacity decide an answer, or which bytes are read.
+    fn check(&self) -> Result<()> {
+        self.bytes.iter().try_for_each(|byte| byte.radix.check())
+    }
+
+    /// The other operand of an operation on this text, unless either of the two has a mistake.
+    fn other_operand(&self, name: &'static str, other: impl Pattern) -> Result<Self> {
+        self.check().and_then(|()| other.text()).map_err(|error| error.within(name))
     }
 
     /// A text that gives this error wherever it is used.

@@ -1,7 +1,7 @@
 //! Comparing and searching texts. NUL is less than every character, so padding changes no order.
 
 use super::{Pattern, Text};
-use crate::Result;
+use crate::Error;
 use crate::tfhe::radix::{MAX_BITS, Operation, Radix, Type};
 use crate::tfhe::{Fhe, Plain};
 
@@ -30,18 +30,21 @@ fn equal(a: &[Fhe<u8>], b: &[Fhe<u8>]) -> Fhe<bool> {
     all(&compared(Operation::Eq, a, b))
 }
 
-/// What `operation` gives with a pattern, or a value that carries the pattern's mistake.
-fn with<T: Plain>(
-    name: &'static str,
-    pattern: &Result<Text>,
-    operation: impl FnOnce(&Text) -> Fhe<T>,
-) -> Fhe<T> {
-    pattern
-        .as_ref()
-        .map_or_else(|error| Fhe::new(Radix::spoilt(T::TYPE, error.clone().within(name))), operation)
+fn spoilt<T: Plain>(error: Error) -> Fhe<T> {
+    Fhe::new(Radix::spoilt(T::TYPE, error))
 }
 
 impl Text {
+    /// What `test` says of a pattern, or a value that carries the mistake of either text.
+    fn tested(
+        &self,
+        name: &'static str,
+        pattern: impl Pattern,
+        test: impl FnOnce(&Self) -> Fhe<bool>,
+    ) -> Fhe<bool> {
+        self.other_operand(name, pattern).map_or_else(spoilt, |pattern| test(&pattern))
+    }
+
     /// How many characters it has.
     #[must_use]
     pub fn len(&self) -> Fhe<u32> {
@@ -57,8 +60,8 @@ impl Text {
         self.eq("")
     }
 
-    /// Whether the text from a position on is the whole of another.
-    fn is_from(&self, first: usize, other: &Self) -> Fhe<bool> {
+    /// Whether `self[first..] == other`.
+    fn suffix_equals(&self, first: usize, other: &Self) -> Fhe<bool> {
         let rest = self.capacity() - first;
         if (!self.is_padded && rest > other.capacity()) || (!other.is_padded && other.capacity() > rest) {
             return Fhe::trivial(false);
@@ -78,45 +81,45 @@ impl Text {
     /// Whether `self == other`.
     #[must_use]
     pub fn eq(&self, other: impl Pattern) -> Fhe<bool> {
-        with("eq", &other.text(), |other| self.is_from(0, other))
+        self.tested("eq", other, |other| self.suffix_equals(0, other))
     }
 
     /// Whether `self != other`.
     #[must_use]
     pub fn ne(&self, other: impl Pattern) -> Fhe<bool> {
-        with("ne", &other.text(), |other| !self.is_from(0, other))
+        self.tested("ne", other, |other| !self.suffix_equals(0, other))
     }
 
     /// Whether the two are equal but for the case of their letters.
     #[must_use]
     pub fn eq_ignore_ascii_case(&self, other: impl Pattern) -> Fhe<bool> {
-        with("eq_ignore_ascii_case", &other.text(), |other| {
-            self.to_lowercase().is_from(0, &other.to_lowercase())
+        self.tested("eq_ignore_ascii_case", other, |other| {
+            self.to_lowercase().suffix_equals(0, &other.to_lowercase())
         })
     }
 
     /// Whether `self < other`, in the order of their bytes.
     #[must_use]
     pub fn lt(&self, other: impl Pattern) -> Fhe<bool> {
-        with("lt", &other.text(), |other| self.is_less(other))
+        self.tested("lt", other, |other| self.is_less(other))
     }
 
     /// Whether `self <= other`.
     #[must_use]
     pub fn le(&self, other: impl Pattern) -> Fhe<bool> {
-        with("le", &other.text(), |other| !other.is_less(self))
+        self.tested("le", other, |other| !other.is_less(self))
     }
 
     /// Whether `self > other`.
     #[must_use]
     pub fn gt(&self, other: impl Pattern) -> Fhe<bool> {
-        with("gt", &other.text(), |other| other.is_less(self))
+        self.tested("gt", other, |other| other.is_less(self))
     }
 
     /// Whether `self >= other`.
     #[must_use]
     pub fn ge(&self, other: impl Pattern) -> Fhe<bool> {
-        with("ge", &other.text(), |other| !self.is_less(other))
+        self.tested("ge", other, |other| !self.is_less(other))
     }
 
     /// For each of the first positions, whether the pattern starts there. Its padding matches anything.
@@ -143,29 +146,29 @@ impl Text {
     /// Whether it starts with the pattern.
     #[must_use]
     pub fn starts_with(&self, pattern: impl Pattern) -> Fhe<bool> {
-        with("starts_with", &pattern.text(), |pattern| self.matches(pattern, 1).swap_remove(0))
+        self.tested("starts_with", pattern, |pattern| self.matches(pattern, 1).swap_remove(0))
     }
 
     /// Whether it ends with the pattern.
     #[must_use]
     pub fn ends_with(&self, pattern: impl Pattern) -> Fhe<bool> {
-        with("ends_with", &pattern.text(), |pattern| {
-            any(&(0..=self.capacity()).map(|first| self.is_from(first, pattern)).collect::<Vec<_>>())
+        self.tested("ends_with", pattern, |pattern| {
+            any(&(0..=self.capacity()).map(|first| self.suffix_equals(first, pattern)).collect::<Vec<_>>())
         })
     }
 
     /// Whether the pattern is anywhere in it. The cost is in proportion to the product of their capacities.
     #[must_use]
     pub fn contains(&self, pattern: impl Pattern) -> Fhe<bool> {
-        with("contains", &pattern.text(), |pattern| any(&self.matches(pattern, self.capacity().max(1))))
+        self.tested("contains", pattern, |pattern| any(&self.matches(pattern, self.capacity().max(1))))
     }
 
     /// The first position at which the pattern starts, and true; or 0 and false.
     #[must_use]
     pub fn find(&self, pattern: impl Pattern) -> (Fhe<u32>, Fhe<bool>) {
-        match pattern.text() {
+        match self.other_operand("find", pattern) {
             Ok(pattern) => Fhe::position(&self.matches(&pattern, self.capacity().max(1)), true),
-            mistake => (with("find", &mistake, Self::len), with("find", &mistake, Self::is_empty)),
+            Err(error) => (spoilt(error.clone()), spoilt(error)),
         }
     }
 }

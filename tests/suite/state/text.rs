@@ -168,3 +168,21 @@ fn other_characters_and_other_lists_are_refused() -> Result<()> {
     }
     Ok(())
 }
+
+/// A text that a mistake has spoilt has one byte, so a longer pattern could be ruled out without reading it.
+#[test]
+fn a_spoilt_text_gives_its_mistake_to_every_answer() -> Result<()> {
+    let spoilt = padded("hello", MAX_CAPACITY).concat("!");
+    let other = Text::trivial("hello")?;
+    for (a, b) in [(&spoilt, &other), (&other, &spoilt), (&other.concat(&spoilt), &other)] {
+        let (flags, [_, position], texts) = encrypted(a, b);
+        for flag in
+            flags.iter().take(10).chain([&texts[5].starts_with("hello"), &texts[6].eq("hello, world")])
+        {
+            assert_refused(Program::builder().compile(flag, Plan::Lean), "past the limit");
+        }
+        assert_refused(Program::builder().compile(position, Plan::Lean), "past the limit");
+    }
+    assert_refused(spoilt.padded_to(5), "past the limit");
+    Ok(())
+}
