@@ -75,6 +75,11 @@ fn bytes(array: &Array) -> Result<Vec<Fhe<u8>>> {
     array.elements()?.into_iter().map(Fhe::into_typed).collect()
 }
 
+/// Python's `str.isspace`. Unlike Rust, it counts ASCII's four separators of files, groups, records and units.
+fn is_space(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\x1c'..='\x1f')
+}
+
 functions! { register;
     fn parameter_sets() -> Vec<Held<Params>> { held([Params::CLASSIC, Params::MULTI_BIT]) }
     fn describe_params(params: Held<Params>) -> (String, bool) { (params.to_string(), params.is_secure()) }
@@ -197,7 +202,8 @@ functions! { register;
     fn edit_text(text: Held<Text>, edit: String) -> Held<Text> {
         let edits: [(_, fn(&Text) -> Text); _] = [
             ("upper", Text::to_uppercase), ("lower", Text::to_lowercase),
-            ("strip", Text::trim), ("lstrip", Text::trim_start), ("rstrip", Text::trim_end),
+            ("strip", |text| text.trim_end_matches(is_space).trim_start_matches(is_space)),
+            ("lstrip", |text| text.trim_start_matches(is_space)), ("rstrip", |text| text.trim_end_matches(is_space)),
         ];
         one_of("edit", &edit, &edits)?(&text).into()
     }

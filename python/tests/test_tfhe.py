@@ -70,6 +70,14 @@ def test_text_gives_what_str_does(client, server):
         client.encrypt("café")
 
 
+@pytest.mark.parametrize("method", ["strip", "lstrip", "rstrip"])
+def test_white_space_is_pythons(method):
+    program = tfhe.compile(lambda text: getattr(text, method)(), "123")
+    for code in range(1, 128):
+        text = f"{code:c}a{code:c}"
+        assert program.simulate(text).tobytes().rstrip(b"\0").decode() == getattr(text, method)()
+
+
 def test_random_values_follow_their_seed(client, server):
     first, again, other = (
         client.decrypt(server.compute(server.random(seed, np.uint8, (2, 8), below=4))) for seed in ["a", b"a", "b"]

@@ -3,11 +3,6 @@
 use super::{Pattern, Text, check_capacity};
 use crate::tfhe::Fhe;
 
-/// Whether a byte is neither padding nor what `str::trim` takes off.
-fn is_solid(byte: &Fhe<u8>) -> Fhe<bool> {
-    byte.map(|byte| byte != 0 && !(byte.is_ascii() && char::from(byte).is_whitespace()))
-}
-
 /// Moves bytes towards the front by an encrypted distance of at most `most`, one bit of it at a time. NULs come in behind them.
 fn shifted(mut bytes: Vec<Fhe<u8>>, distance: &Fhe<u32>, most: usize) -> Vec<Fhe<u8>> {
     let steps = (0..usize::BITS).map(|bit| 1 << bit).take_while(|&step| step <= most);
@@ -22,6 +17,12 @@ fn shifted(mut bytes: Vec<Fhe<u8>>, distance: &Fhe<u32>, most: usize) -> Vec<Fhe
 impl Text {
     fn mapped(&self, f: fn(&u8) -> u8) -> Self {
         Self { bytes: self.bytes.iter().map(|byte| byte.map(|byte| f(&byte))).collect(), ..*self }
+    }
+
+    /// For each byte, whether trimming stops at it: it is neither padding nor white space.
+    fn stops(&self, is_space: fn(char) -> bool) -> Vec<Fhe<bool>> {
+        let is_stop = |byte: u8| byte != 0 && !(byte.is_ascii() && is_space(byte.into()));
+        self.bytes.iter().map(|byte| byte.map(is_stop)).collect()
     }
 
     /// The text with its letters in upper case.
@@ -39,7 +40,15 @@ impl Text {
     /// The text without the white space at its start. The result's length is hidden.
     #[must_use]
     pub fn trim_start(&self) -> Self {
-        let is_start: Vec<_> = self.bytes.iter().map(is_solid).chain([Fhe::trivial(true)]).collect();
+        self.trim_start_matches(char::is_whitespace)
+    }
+
+    /// [`trim_start`](Self::trim_start), for a language that has another idea of white space.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn trim_start_matches(&self, is_space: fn(char) -> bool) -> Self {
+        let mut is_start = self.stops(is_space);
+        is_start.push(Fhe::trivial(true));
         let (distance, _) = Fhe::position(&is_start, true);
         Self { bytes: shifted(self.bytes.clone(), &distance, self.capacity()), is_padded: true }
     }
@@ -47,8 +56,15 @@ impl Text {
     /// The text without the white space at its end. The result's length is hidden.
     #[must_use]
     pub fn trim_end(&self) -> Self {
-        // A scan from the end, in which each round doubles how far a solid byte is seen from.
-        let mut is_kept: Vec<_> = self.bytes.iter().map(is_solid).collect();
+        self.trim_end_matches(char::is_whitespace)
+    }
+
+    /// [`trim_end`](Self::trim_end), for a language that has another idea of white space.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn trim_end_matches(&self, is_space: fn(char) -> bool) -> Self {
+        // A byte is kept if it or a later one is a stop. Each round of this scan doubles how far a byte looks ahead.
+        let mut is_kept = self.stops(is_space);
         for step in (0..usize::BITS).map(|bit| 1 << bit).take_while(|&step| step < self.capacity()) {
             let seen = |(i, own): (usize, &Fhe<bool>)| {
                 is_kept.get(i + step).map_or_else(|| own.clone(), |later| own | later)
