@@ -39,6 +39,20 @@ def test_the_cpu_and_opencl_give_the_same_bytes(client, server):
         server.load(encrypted) + other.load(encrypted)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("uint128", 2**80), ("uint128", 2**128 - 1), ("int128", -(2**127)), ("int66", 2**64)]
+)
+def test_a_wide_value_is_compared_exactly_with_pythons_integers(dtype, value):
+    simulator = tfhe.Simulator()
+    wide = simulator.load(value, dtype)
+    for number in [value - 1, value, value + 1, 2**100, -(2**100), 2**1000, -(2**1000)]:
+        assert simulator.compute((wide < number, wide == number, np.less(number, wide))) == (
+            value < number,
+            value == number,
+            number < value,
+        )
+
+
 def test_lists_and_packed_arrays_load_again(client, server):
     flag, first, second = server.load(client.encrypt_list([True, np.array([5, 6], np.uint8)]))
     packed = server.pack_list([np.stack([first, second]) + 1, ~flag])

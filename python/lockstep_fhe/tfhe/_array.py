@@ -15,7 +15,7 @@ from .._errors import UnsupportedError, from_numpy
 from .._native import Handle
 from .._native import tfhe as native
 from .._shaped import Axes, Shaped
-from ._types import check_size, dtype_of, name_of, to_native, type_of
+from ._types import bounds, check_size, dtype_of, name_of, to_native, type_of
 
 COMPARISONS = {np.equal: "eq", np.not_equal: "ne", np.less: "lt", np.less_equal: "le", np.greater: "gt", np.greater_equal: "ge"}
 LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
@@ -98,7 +98,8 @@ class Array(Shaped):
         if ufunc in LOGICAL:
             arrays = [value.astype(bool) if isinstance(value, cls) else cls._from(value != 0) for value in values]
         elif ufunc in COMPARISONS and int in map(type, values):
-            arrays = [_compared(value) if type(value) is int else value for value in values]
+            encrypted = next(value for value in values if isinstance(value, cls))
+            arrays = [_compared(value, encrypted._type) if type(value) is int else value for value in values]
         else:
             arrays = cls._promoted(ufunc, values)
         first = arrays[0]
@@ -231,8 +232,10 @@ class Array(Shaped):
         return result
 
 
-def _compared(number: int) -> Array:
-    """A Python integer in a comparison, which is exact whatever the other operand's type is."""
-    number = min(max(number, -(1 << 64)), 1 << 64)
+def _compared(number: int, other_type: str) -> Array:
+    """A Python integer as a constant whose comparison with a value of another type is exact, even if it does not fit that type."""
+    # All numbers past the type's bounds compare alike, so a huge one is brought to where some type holds it.
+    least, greatest = bounds(other_type)
+    number = min(max(number, min(least - 1, -(1 << 64))), max(greatest + 1, 1 << 64))
     bits = max(number, ~number, 1).bit_length() + (number < 0)
     return Array._from(number, f"{'i' if number < 0 else 'u'}{bits + bits % 2}")
