@@ -112,6 +112,8 @@ def test_data_in_counter_mode_is_transciphered(client, server):
         (lambda client, server: tfhe.Evaluator(client), "must be a tfhe.ServerKey, not .*ClientKey"),
         (lambda client, server: tfhe.Evaluator(client.server_key(), "gpu7"), "gpu7"),
         (lambda client, server: tfhe.Evaluator(client.server_key(), plan="quick"), "use one of lean, shallow"),
+        (lambda client, server: server.random("a", np.uint8, 2, below=[100, 3]), "one bound for all"),
+        (lambda client, server: server.random("a", np.uint8, 2, below=[]), "one bound for all"),
         (lambda client, server: tfhe.ClientKey(), "ClientKey.generate"),
         (lambda client, server: client.decrypt(server.load(client.encrypt(1))), "`compute`"),
         (lambda client, server: server.compute(client.encrypt(1)), "`load`"),

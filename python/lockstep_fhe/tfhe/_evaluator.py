@@ -151,9 +151,12 @@ class Evaluator(Held):
             lengths = np.broadcast_shapes(shape)
         check_size(lengths)
         bound = None if below is None else to_native(below, type_of(dtype))
-        return Array._described(native.random(self, _as_bytes(seed), type_of(dtype), bound, math.prod(lengths)))._reshaped(
-            lengths
-        )
+        if bound is not None and math.prod(bound[1]) != 1:
+            raise UnsupportedError(
+                "`below` is one bound for all the values; call `random` for each bound, with a seed of its own"
+            )
+        values = native.random(self, _as_bytes(seed), type_of(dtype), bound, math.prod(lengths))
+        return Array._described(values)._reshaped(lengths)
 
 
 class Transcipher(Held):
