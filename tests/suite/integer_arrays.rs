@@ -3,7 +3,7 @@
 use lockstep_fhe::files::Reader;
 use lockstep_fhe::tfhe::dynamic::{Operation, Simulator, Type};
 use lockstep_fhe::tfhe::{
-    Array, ClientKey, EncryptedArray, Evaluator, Fhe, Plain, Plan, Program, Reduction, Tensor,
+    Array, ClientKey, EncryptedArray, Evaluator, Fhe, Plain, Plan, Program, Reduction, Tensor, U256,
 };
 use lockstep_fhe::unstable::INSECURE_CLASSIC;
 use lockstep_fhe::{Error, Result, Stored};
@@ -50,6 +50,21 @@ fn operations_give_numpys_results() -> Result<()> {
     for (found, expected) in cases {
         assert_eq!(simulator.compute_array(&found)?, expected);
     }
+    Ok(())
+}
+
+#[test]
+fn a_negative_amount_of_a_narrow_type_is_out_of_range() -> Result<()> {
+    let simulator = Simulator::new(Plan::Lean);
+    let amounts = simulator.load_array(&tensor(&[3], &[-128i8, -1, 127]))?;
+    let one = simulator.load_array(&tensor(&[], &[U256::ONE]))?;
+    let shifted = tensor(&[3], &[U256::ZERO, U256::ZERO, U256::ONE << 127u32]);
+    assert_eq!(simulator.compute_array(&(&one << &amounts))?, shifted);
+
+    let values: Vec<_> = (1..=200u8).map(|value| Array::from(Fhe::trivial(value))).collect();
+    let found = Array::apply(Operation::Get, &[&amounts].into_iter().chain(&values).collect::<Vec<_>>());
+    assert_eq!(simulator.compute_array(&found[0])?, tensor(&[3], &[0u8, 0, 128]));
+    assert_eq!(simulator.compute_array(&found[1])?, tensor(&[3], &[false, false, true]));
     Ok(())
 }
 

@@ -44,6 +44,18 @@ pub(super) fn on(ty: Type, operation: Operation) -> Operation {
     }
 }
 
+/// The unsigned type that an amount is cast to, in an operation on values of type `ty`. A negative distance or index must become
+/// one that is out of range, as a distance does in NumPy. So a signed type is widened until its sign bit alone is past the range.
+fn amount_type(operation: Operation, ty: Type, operands: usize, amount: Type) -> Result<Type> {
+    let range = match operation {
+        Operation::Shl | Operation::Shr if amount.is_signed() => ty.bits(),
+        Operation::Get | Operation::Set if amount.is_signed() => operands - operation.roles().len(),
+        _ => 0,
+    };
+    let least_bits = range.next_power_of_two().ilog2() as usize + 1;
+    Type::integer(amount.bits().max(least_bits).next_multiple_of(2), false)
+}
+
 /// An operation whose results are all zero where its divisor is. A constant divisor needs no test.
 fn zero_for_zero(operation: Operation, ty: Type, operands: &[&Radix]) -> Vec<Radix> {
     let results = Radix::apply(operation, ty, operands);
@@ -91,8 +103,7 @@ impl Dense {
         let converted = |(operand, role): (&&Self, &Role)| match role {
             Role::Value => operand.cast(ty),
             Role::Condition => operand.cast(Type::BOOL),
-            // A negative distance becomes a very large one, as it does in NumPy.
-            Role::Amount => operand.cast(Type::integer(operand.form.ty.bits().max(2), false)?),
+            Role::Amount => operand.cast(amount_type(operation, ty, operands.len(), operand.form.ty)?),
             Role::Byte | Role::Payload => Ok(Self::clone(operand)),
         };
         let operands = operands.iter().zip(&roles).map(converted).collect::<Result<Vec<_>>>()?;
