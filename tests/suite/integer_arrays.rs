@@ -82,6 +82,10 @@ fn mistakes_are_carried_and_name_their_operation() -> Result<()> {
         (Array::apply(Operation::Pow, &[&a, &a]).swap_remove(0), "give it an unsigned type"),
         (long.reshape(&[5000, 1]) + &long, "too large"),
         (a.slice(0, 0..0).reshape(&[0, 1 << 40]), "too large"),
+        (
+            long.reshape(&[2500, 2]).take(1, &[0, 1, 0]).matmul(long.reshape(&[2, 2500]).take(0, &[0, 1, 0])),
+            "pairs of elements",
+        ),
     ];
     for (spoilt, cause) in cases {
         assert_refused((spoilt * 2u8).sum().shape(), cause);

@@ -1,7 +1,7 @@
 //! Products of matrices.
 
 use super::elementwise::{first, on, promoted};
-use super::{Array, ArrayOperand, Dense, Form, Reduction};
+use super::{Array, ArrayOperand, Dense, Form, MAX_ELEMENTS, Reduction};
 use crate::shape::broadcast;
 use crate::tfhe::radix::{Operation, Radix, Type};
 use crate::{Error, Result};
@@ -20,11 +20,15 @@ impl Dense {
             return Err(mismatch());
         }
         let (stack, ty) = (broadcast(a_stack, b_stack)?, promoted(self.form.ty, other.form.ty)?);
-        // The products are limited as the elements of one array are.
-        Form::new(ty, &[&stack[..], &[*rows, *columns, *shared]].concat())?;
+        let form = Form::new(ty, &[&stack[..], &[*rows, *columns]].concat())?;
+        if form.count().saturating_mul(*shared) > MAX_ELEMENTS {
+            return Err(Error::Invalid(format!(
+                "the product of the shapes {left:?} and {right:?} is too large; it may multiply {MAX_ELEMENTS} pairs of elements"
+            )));
+        }
         let (a, b) = (self.cast(ty)?.reshape(&a)?, other.cast(ty)?.reshape(&b)?);
         let sum = if ty == Type::BOOL { Reduction::Or } else { Reduction::Sum };
-        let product = Self::from_fn(ty, &[&stack[..], &[*rows, *columns]].concat(), |index| {
+        let product = Self::from_fn(ty, &form.shape, |index| {
             let (at, [row, column]) = (&index[..stack.len()], [index[stack.len()], index[stack.len() + 1]]);
             let term = |k: usize| {
                 first(
