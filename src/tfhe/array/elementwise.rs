@@ -10,7 +10,8 @@ use crate::tfhe::radix::{Operation, Radix, Role, Type};
 use crate::tfhe::{Fhe, Plain};
 use crate::{Error, Result};
 
-/// The narrowest type that holds the values of two others. For `u64` and `i64`, where NumPy turns to floats, it is `i128`.
+/// NumPy's promotion: the wider of two types, or a signed one of twice its width if it lacks the other's negative values. For `u64`
+/// and `i64`, where NumPy turns to floats, that is `i128`.
 pub(super) fn promoted(a: Type, b: Type) -> Result<Type> {
     let (narrow, wide) =
         if a.bits() < b.bits() || (a.bits() == b.bits() && a.is_signed()) { (a, b) } else { (b, a) };
@@ -18,7 +19,7 @@ pub(super) fn promoted(a: Type, b: Type) -> Result<Type> {
 }
 
 /// The first result of an operation on values of the last operand's type.
-pub(super) fn first(operation: Operation, operands: &[&Radix]) -> Radix {
+pub(super) fn first_result(operation: Operation, operands: &[&Radix]) -> Radix {
     Radix::apply(operation, operands[operands.len() - 1].ty(), operands).swap_remove(0)
 }
 
@@ -30,13 +31,13 @@ fn zero(ty: Type) -> Radix {
 pub(super) fn cast(value: &Radix, to: Type) -> Radix {
     match value.ty() {
         from if from == to => value.clone(),
-        from if to == Type::BOOL => first(Operation::Ne, &[value, &zero(from)]),
-        _ => first(Operation::Cast(to), &[value]),
+        from if to == Type::BOOL => first_result(Operation::Ne, &[value, &zero(from)]),
+        _ => first_result(Operation::Cast(to), &[value]),
     }
 }
 
-/// NumPy's sum and product of booleans are their `or` and their `and`.
-pub(super) fn on(ty: Type, operation: Operation) -> Operation {
+/// The operation that is meant on values of a type: NumPy's sum and product of booleans are their `or` and their `and`.
+pub(super) fn for_type(ty: Type, operation: Operation) -> Operation {
     match operation {
         Operation::Add if ty == Type::BOOL => Operation::Or,
         Operation::Mul if ty == Type::BOOL => Operation::And,
@@ -56,7 +57,7 @@ fn amount_type(operation: Operation, ty: Type, operands: usize, amount: Type) ->
     Type::integer(amount.bits().max(least_bits).next_multiple_of(2), false)
 }
 
-/// An operation whose results are all zero where its divisor is. A constant divisor needs no test.
+/// Applies an operation, with NumPy's rule that a zero divisor makes every result zero. A constant divisor needs no test.
 fn zero_for_zero(operation: Operation, ty: Type, operands: &[&Radix]) -> Vec<Radix> {
     let results = Radix::apply(operation, ty, operands);
     let Some(divisor) = operation.divisor().map(|position| operands[position]) else { return results };
@@ -64,7 +65,7 @@ fn zero_for_zero(operation: Operation, ty: Type, operands: &[&Radix]) -> Vec<Rad
     let chosen = |result: Radix| match is_defined.constant_digits() {
         Ok(Some(digits)) if digits == [0] => zero(result.ty()),
         Ok(Some(_)) => result,
-        _ => first(Operation::Select, &[&is_defined, &result, &zero(result.ty())]),
+        _ => first_result(Operation::Select, &[&is_defined, &result, &zero(result.ty())]),
     };
     results.into_iter().map(chosen).collect()
 }
@@ -79,6 +80,7 @@ impl Dense {
 
     /// NumPy refuses a negative exponent, which cannot be seen in an encrypted one.
     fn check_exponent(&self) -> Result<()> {
+        // The sign is the high bit of the last digit.
         let is_safe = |element: &Radix| {
             element
                 .constant_digits()
@@ -107,7 +109,7 @@ impl Dense {
             Role::Byte | Role::Payload => Ok(Self::clone(operand)),
         };
         let operands = operands.iter().zip(&roles).map(converted).collect::<Result<Vec<_>>>()?;
-        let operation = on(ty, operation);
+        let operation = for_type(ty, operation);
         let results = operation
             .result_types(ty, &operands.iter().map(|operand| operand.form.ty).collect::<Vec<_>>())?;
         Self::several(&results, &shape, |index| {

@@ -34,7 +34,7 @@ pub struct Form {
 }
 
 impl Form {
-    /// An axis of length 0 does not excuse the others, since a sum along it has their elements.
+    /// Checks the limits on a shape. An axis of length 0 counts as 1 here, since a sum along it gives an array of the other axes.
     pub(super) fn new(ty: Type, shape: &[usize]) -> Result<Self> {
         let most = shape.iter().fold(1usize, |count, &length| count.saturating_mul(length.max(1)));
         if shape.len() > MAX_AXES || most > MAX_ELEMENTS {
@@ -65,7 +65,7 @@ impl fmt::Display for Form {
     }
 }
 
-/// An array that no mistake has spoilt.
+/// The contents of an [`Array`] that no mistake has spoilt. The elements are in row-major order, and all have the form's type.
 #[derive(Clone)]
 pub(super) struct Dense {
     pub form: Form,
@@ -73,7 +73,7 @@ pub(super) struct Dense {
 }
 
 impl Dense {
-    /// Arrays of one shape. `elements` is given each index, and gives the element of each array there.
+    /// One array for each of `types`, all of one shape. `elements` is given each index, and gives the element of each array there.
     fn several<R: IntoIterator<Item = Radix>>(
         types: &[Type],
         shape: &[usize],

@@ -1,6 +1,6 @@
 //! Products of matrices.
 
-use super::elementwise::{first, on, promoted};
+use super::elementwise::{first_result, for_type, promoted};
 use super::{Array, ArrayOperand, Dense, Form, MAX_ELEMENTS, Reduction};
 use crate::shape::broadcast;
 use crate::tfhe::radix::{Operation, Radix, Type};
@@ -31,8 +31,8 @@ impl Dense {
         let product = Self::from_fn(ty, &form.shape, |index| {
             let (at, [row, column]) = (&index[..stack.len()], [index[stack.len()], index[stack.len() + 1]]);
             let term = |k: usize| {
-                first(
-                    on(ty, Operation::Mul),
+                first_result(
+                    for_type(ty, Operation::Mul),
                     &[a.at(&[at, &[row, k]].concat()), b.at(&[at, &[k, column]].concat())],
                 )
             };

@@ -1,6 +1,6 @@
 //! Operations along an axis: reductions, running reductions and sorting.
 
-use super::elementwise::{cast, first};
+use super::elementwise::{cast, first_result};
 use super::{Array, Dense};
 use crate::shape::flat;
 use crate::tfhe::radix::{Operation, Radix, Type};
@@ -73,7 +73,7 @@ impl Reduction {
         match self {
             Self::Sum | Self::Or | Self::Xor => Some(number(0)),
             Self::Product => Some(number(1)),
-            Self::And => Some(first(Operation::Not, &[&number(0)])),
+            Self::And => Some(first_result(Operation::Not, &[&number(0)])),
             Self::Min | Self::Max | Self::Argmin | Self::Argmax => None,
         }
     }
@@ -83,17 +83,17 @@ impl Reduction {
         let all = || values.iter().collect::<Vec<_>>();
         let has = |flag: u8| {
             let wanted = Radix::trivial(Type::BOOL, &flag.into());
-            first(Operation::Contains, &[vec![&wanted], all()].concat())
+            first_result(Operation::Contains, &[vec![&wanted], all()].concat())
         };
         match self {
-            Self::Argmin | Self::Argmax => first(self.operation(), &all()),
+            Self::Argmin | Self::Argmax => first_result(self.operation(), &all()),
             _ if values.len() == 1 => values[0].clone(),
-            Self::Sum => first(Operation::Sum, &all()),
+            Self::Sum => first_result(Operation::Sum, &all()),
             Self::Or | Self::Max if values[0].ty() == Type::BOOL => has(1),
-            Self::And | Self::Min if values[0].ty() == Type::BOOL => first(Operation::Not, &[&has(0)]),
+            Self::And | Self::Min if values[0].ty() == Type::BOOL => first_result(Operation::Not, &[&has(0)]),
             _ => {
                 let (low, high) = values.split_at(values.len() / 2);
-                first(self.operation(), &[&self.of(low), &self.of(high)])
+                first_result(self.operation(), &[&self.of(low), &self.of(high)])
             }
         }
     }
@@ -104,13 +104,14 @@ impl Reduction {
             let (low, high) = values.split_at_mut(values.len() / 2);
             self.scan(low);
             self.scan(high);
-            high.iter_mut().for_each(|value| *value = first(self.operation(), &[&low[low.len() - 1], value]));
+            high.iter_mut()
+                .for_each(|value| *value = first_result(self.operation(), &[&low[low.len() - 1], value]));
         }
     }
 }
 
 impl Dense {
-    /// The elements along an axis, at an index into the other axes.
+    /// A *lane*, as ndarray calls it: the elements along an axis, at an index into the other axes.
     fn lane(&self, axis: usize, others: &[usize]) -> Vec<Radix> {
         let mut index = [&others[..axis], &[0], &others[axis..]].concat();
         let element = |i: usize| {

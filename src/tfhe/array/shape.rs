@@ -16,8 +16,8 @@ impl Dense {
 
     fn take(&self, axis: usize, indices: &[usize]) -> Result<Self> {
         check_indices(&self.form.shape, axis, indices)?;
-        Self::from_fn(self.form.ty, &with(&self.form.shape, axis, indices.len()), |index| {
-            self.at(&with(index, axis, indices[index[axis]])).clone()
+        Self::from_fn(self.form.ty, &replaced(&self.form.shape, axis, indices.len()), |index| {
+            self.at(&replaced(index, axis, indices[index[axis]])).clone()
         })
     }
 
@@ -33,7 +33,7 @@ impl Dense {
 }
 
 /// A shape or an index with one entry changed.
-fn with(items: &[usize], axis: usize, item: usize) -> Vec<usize> {
+fn replaced(items: &[usize], axis: usize, item: usize) -> Vec<usize> {
     [&items[..axis], &[item], &items[axis + 1..]].concat()
 }
 
@@ -42,14 +42,14 @@ fn concatenate(parts: &[&Dense], axis: isize) -> Result<Dense> {
     let (axis, length) = joined(&shapes, axis)?;
     let form = Form::new(
         parts.iter().map(|part| part.form.ty).try_fold(Type::BOOL, promoted)?,
-        &with(&shapes[0], axis, length),
+        &replaced(&shapes[0], axis, length),
     )?;
     let parts = parts.iter().map(|part| part.cast(form.ty)).collect::<Result<Vec<_>>>()?;
     let sources: Vec<_> =
         parts.iter().flat_map(|part| (0..part.form.shape[axis]).map(move |i| (part, i))).collect();
     Dense::from_fn(form.ty, &form.shape, |index| {
         let (part, i) = sources[index[axis]];
-        part.at(&with(index, axis, i)).clone()
+        part.at(&replaced(index, axis, i)).clone()
     })
 }
 

@@ -1,16 +1,12 @@
 //! The arithmetic methods of Rust's integers.
 
-use super::{Amount, Fhe, Operand, apply};
+use super::{Amount, Fhe, Operand, apply, zero};
+use crate::tfhe::Integer;
 use crate::tfhe::radix::Operation;
-use crate::tfhe::{Integer, Plain};
 
 /// Turns "it overflowed" into "it is right".
 fn checked<T>((value, overflow): (Fhe<T>, Fhe<bool>)) -> (Fhe<T>, Fhe<bool>) {
     (value, !overflow)
-}
-
-fn zero<T: Plain>() -> Fhe<T> {
-    Fhe::trivial(T::from_padded_bytes(&Default::default()))
 }
 
 impl<T: Integer> Fhe<T> {

@@ -89,7 +89,11 @@ fn apply<T: Plain, R: Results>(operation: Operation, operands: &[&Radix]) -> R {
     R::typed(&Radix::apply(operation, T::TYPE, operands))
 }
 
-/// Some operands, and then a list of them.
+fn zero<T: Plain>() -> Fhe<T> {
+    Fhe::trivial(T::from_padded_bytes(&Default::default()))
+}
+
+/// The operands of an operation on a list: those that come first, and then the list's values.
 fn radixes<'a, T: 'a>(first: &[&'a Radix], list: &'a [impl Borrow<Fhe<T>>]) -> Vec<&'a Radix> {
     first.iter().copied().chain(list.iter().map(|value| &value.borrow().radix)).collect()
 }

@@ -7,7 +7,7 @@ use std::ops::*;
 use ethnum::{I256, U256};
 
 use super::operand::sealed;
-use super::{Amount, Fhe, Operand, apply};
+use super::{Amount, Fhe, Operand, apply, zero};
 use crate::fallible::{collect, push};
 use crate::tfhe::radix::{Operation, Radix};
 use crate::tfhe::{Integer, Plain};
@@ -98,10 +98,9 @@ unary! {
 /// Adds by columns, and propagates the carries once.
 impl<T: Integer, V: Borrow<Fhe<T>>> Sum<V> for Fhe<T> {
     fn sum<I: Iterator<Item = V>>(values: I) -> Self {
-        let zero = Self::trivial(T::from_padded_bytes(&Default::default()));
         let sum = || {
             let mut terms = Vec::new();
-            for term in values.map(|value| value.borrow().radix.clone()).chain([zero.radix]) {
+            for term in values.map(|value| value.borrow().radix.clone()).chain([zero::<T>().radix]) {
                 push(&mut terms, term)?;
             }
             Ok(apply::<T, _>(Operation::Sum, &collect(terms.len(), &terms)?))
@@ -113,7 +112,7 @@ impl<T: Integer, V: Borrow<Fhe<T>>> Sum<V> for Fhe<T> {
 /// Multiplies in a tree, so that the levels grow with the logarithm of the count.
 impl<T: Integer, V: Borrow<Fhe<T>>> Product<V> for Fhe<T> {
     fn product<I: Iterator<Item = V>>(values: I) -> Self {
-        // Each partial product has twice the factors of the next.
+        // The partial products follow the bits of the count: each has a power of two of the factors, and more than the next.
         let mut partial: Vec<Self> = Vec::new();
         for (count, value) in (1usize..).zip(values) {
             let merged = partial.split_off(partial.len() - count.trailing_zeros() as usize);
