@@ -30,7 +30,7 @@ fn value_type(fields: &mut Fields) -> Result<Type> {
 
 /// The blocks of a value under the large key.
 fn blocks(ty: Type) -> Layout {
-    Layout { streams: 1, each: ty.digits(), mask: N, body: 1 }
+    Layout { streams: 1, per_stream: ty.digits(), mask: N, body: 1 }
 }
 
 impl Form {
@@ -56,6 +56,7 @@ impl Form {
     }
 }
 
+/// Two words of a compressed ciphertext, or its odd last one, in three bytes.
 fn pack(pair: &[u64]) -> [u8; 3] {
     pack_pair([pair[0], pair.get(1).copied().unwrap_or(0)].map(|word| (word >> 48) as u16))
 }

@@ -34,7 +34,7 @@ impl Stored for ClientKey {
     }
 }
 
-const PUBLIC: Layout = Layout { streams: 1, each: 1, mask: N, body: N };
+const PUBLIC: Layout = Layout { streams: 1, per_stream: 1, mask: N, body: N };
 
 impl Stored for PublicKey {
     const KIND: Kind = Kind(Family::Tfhe, Item::PublicKey);
@@ -97,14 +97,14 @@ impl Sections {
         Self {
             keyswitch: Layout {
                 streams: N,
-                each: shape.kind.keyswitch().levels,
+                per_stream: shape.kind.keyswitch().levels,
                 mask: shape.dimension,
                 body: 1,
             },
-            bootstrap: Layout { streams: shape.entries(), each: 2, mask: N, body: N },
+            bootstrap: Layout { streams: shape.entries(), per_stream: 2, mask: N, body: N },
             squashing: Layout {
                 streams: shape.entries() * squashing_rows,
-                each: 1,
+                per_stream: 1,
                 mask: (PARTS - 1) * N,
                 body: N,
             },

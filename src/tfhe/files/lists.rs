@@ -85,7 +85,7 @@ fn encode(list: &List, own_fields: &[u64], sink: &mut Sink<'_>) -> Result<()> {
     }
 }
 
-/// The types in a file, which must be in their shortest form and have all the blocks.
+/// The types in a file, from a type's word and a count for each run. The runs must be as few as possible, and add up to `blocks`.
 fn types(runs: &[u32], blocks: usize) -> Result<Types> {
     let mut types = Types::default();
     for &[ty, count] in runs.as_chunks().0 {
@@ -115,7 +115,7 @@ fn decode<F>(
     let seed = if form == Form::Seeded { head.fields.bytes()? } else { [0; 32] };
     let own_fields = own_fields(&mut head.fields)?;
     let (sizes, mask_words) = (form.sizes(&keys, runs, count), form.mask_words(&keys, count));
-    let (runs, blocks) = head.body(sizes, |body| {
+    let (runs, mut blocks) = head.body(sizes, |body| {
         let runs: Vec<u32> = body.words(2 * runs)?;
         let mut packed = |count: usize| {
             let bytes: Vec<u8> = body.words(count.div_ceil(2).saturating_mul(3))?;
@@ -133,7 +133,6 @@ fn decode<F>(
             },
         ))
     })?;
-    let mut blocks = blocks;
     if let Blocks::Packed { bodies, .. } = &mut blocks
         && bodies.drain(count..).any(|padding| padding != 0)
     {
@@ -205,8 +204,8 @@ impl Stored for EncryptedArray {
 fn sections(params: &Params) -> ([Layout; 2], Sizes) {
     let size = params.packing_size();
     let layouts = [
-        Layout { streams: N, each: DIGITS.levels, mask: RANK * size, body: size },
-        Layout { streams: params.unpacking_shape().entries(), each: 2, mask: N, body: N },
+        Layout { streams: N, per_stream: DIGITS.levels, mask: RANK * size, body: size },
+        Layout { streams: params.unpacking_shape().entries(), per_stream: 2, mask: N, body: N },
     ];
     let bytes = |seeded: bool| layouts.iter().map(|layout| 8 * layout.words(seeded) as u64).sum();
     (layouts, Sizes { body: bytes(true), expansion: bytes(false) })
@@ -224,8 +223,8 @@ impl Stored for PackingKey {
 
     fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
         let keys = key_set(&mut head)?;
-        let (masks, ([packing, unpacking], sizes)) =
-            ([head.fields.bytes()?, head.fields.bytes()?], sections(&keys.params));
+        let masks = [head.fields.bytes()?, head.fields.bytes()?];
+        let ([packing, unpacking], sizes) = sections(&keys.params);
         let bodies = head
             .body(sizes, |body| Ok((body.words(packing.words(true))?, body.words(unpacking.words(true))?)))?;
         Ok(Packed::new(sizes, facts(&keys.params, []), move || {

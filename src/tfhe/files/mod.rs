@@ -25,6 +25,7 @@ const KINDS: [tfhe::Kind; 2] = [tfhe::Kind::Classic, tfhe::Kind::MultiBit];
 /// The flag beside a signed type's width.
 const SIGNED: u32 = 1 << 16;
 
+/// A type as lists, arrays and programs store it: its width, and the flag if it is signed.
 pub(super) fn type_word(ty: Type) -> u32 {
     ty.bits() as u32 | if ty.is_signed() { SIGNED } else { 0 }
 }
@@ -92,7 +93,7 @@ struct Layout {
     /// The streams of the seed that are used.
     streams: usize,
     /// The ciphertexts that each stream gives masks to.
-    each: usize,
+    per_stream: usize,
     /// The words in a mask.
     mask: usize,
     /// The words in a body.
@@ -102,7 +103,7 @@ struct Layout {
 impl Layout {
     /// The words that a file holds.
     fn words(self, seeded: bool) -> usize {
-        self.streams * self.each * (self.body + if seeded { 0 } else { self.mask })
+        self.streams * self.per_stream * (self.body + if seeded { 0 } else { self.mask })
     }
 
     fn write<W: Pod>(self, sink: &mut Sink<'_>, seeded: bool, words: &[W]) -> Result<()> {
@@ -121,7 +122,7 @@ impl Layout {
         let width = self.mask + self.body;
         let fill = |(stream, words): (usize, &mut [W])| {
             let mut masks = seed.stream(stream);
-            let bodies = stored[stream * self.each * self.body..].chunks(self.body);
+            let bodies = stored[stream * self.per_stream * self.body..].chunks(self.body);
             for (ciphertext, body) in words.chunks_mut(width).zip(bodies) {
                 masks.fill(&mut ciphertext[..self.mask]);
                 ciphertext[self.mask..].copy_from_slice(body);
@@ -131,7 +132,7 @@ impl Layout {
             fill((0, &mut words));
         } else {
             Workers::new(0)?.run(|| {
-                words.par_chunks_mut(self.each * width).enumerate().for_each(fill);
+                words.par_chunks_mut(self.per_stream * width).enumerate().for_each(fill);
                 Ok(())
             })?;
         }

@@ -35,6 +35,7 @@ fn clear_digits(values: &impl Inputs) -> Result<(Types, Digits)> {
     Ok((types, digits))
 }
 
+/// The large key as a polynomial, ready to multiply masks by.
 fn large_factor(secrets: &Secrets) -> Result<SecretFactor> {
     Ok(SecretFactor::new(Level::detect()?, &secrets.large.as_chunks().0[0]))
 }
@@ -72,6 +73,7 @@ impl ClientKey {
     /// Decrypts a list of any form, to clear numbers in the shape that is asked for: `decrypt_list::<(bool, Vec<u64>)>(&list)`.
     pub fn decrypt_list<R: Results>(&self, list: &List) -> Result<R> {
         let digits = self.digits_of(list)?;
+        // A block that holds more than its type's digits can is damaged. They are ORed together, so that no secret steers a branch.
         let (mut rest, mut excess) = (&digits[..], 0);
         for (ty, count) in list.types.runs() {
             let own;
@@ -87,11 +89,12 @@ impl ClientKey {
         })
     }
 
+    /// What each block decrypts to, with any bits above its digit.
     fn digits_of(&self, list: &List) -> Result<Digits> {
         let (secrets, size) = (self.secrets()?, list.geometry().0);
         secrets.keys.admit(&list.keys)?;
         let (large, packing) = (large_factor(secrets)?, secrets.packing());
-        let of_ring = |mask: &[u64; N], bodies: &[u64], digits: &mut [u8]| {
+        let decrypt_glwe = |mask: &[u64; N], bodies: &[u64], digits: &mut [u8]| {
             let mut product = Zeroizing::new([0; N]);
             large.add_product(mask, &mut product);
             for ((digit, body), product) in digits.iter_mut().zip(bodies).zip(product.iter()) {
@@ -101,10 +104,10 @@ impl ClientKey {
         let mut digits = Zeroizing::new(zeros(list.types.blocks())?);
         for_each_chunk(&mut digits, size, |glwe, digits| match &*list.blocks {
             Blocks::Seeded { seed, bodies } => {
-                of_ring(&seeded_mask(seed, glwe), bodies_of(bodies, glwe, N), digits)
+                decrypt_glwe(&seeded_mask(seed, glwe), bodies_of(bodies, glwe, N), digits)
             }
             Blocks::Compact { masks, bodies } => {
-                of_ring(&masks.as_chunks().0[glwe], bodies_of(bodies, glwe, N), digits)
+                decrypt_glwe(&masks.as_chunks().0[glwe], bodies_of(bodies, glwe, N), digits)
             }
             Blocks::Packed { masks, bodies } => {
                 let mut product = Zeroizing::new(vec![0u16; size]);
@@ -133,16 +136,18 @@ impl PublicKey {
     /// [`ClientKey::encrypt_list`], for anyone. Every 2,048 blocks of two bits share a mask of 16 KB.
     pub fn encrypt_list(&self, values: impl Inputs) -> Result<List> {
         let (types, digits) = clear_digits(&values)?;
-        in_public(self, types, &digits, &Seed::from_os().ok_or(Error::NoRandomness)?)
+        encrypt_compact(self, types, &digits, &Seed::from_os().ok_or(Error::NoRandomness)?)
     }
 }
 
-/// A list of zeros, all of whose randomness grows from a seed.
+/// Zeros under the public key, all of whose randomness grows from a seed.
 pub(in crate::tfhe) fn zeros_in_public(key: &PublicKey, types: Types, seed: &Seed) -> Result<List> {
-    in_public(key, types, &[], seed)
+    encrypt_compact(key, types, &[], seed)
 }
 
-fn in_public(key: &PublicKey, types: Types, digits: &[u8], seed: &Seed) -> Result<List> {
+/// Public-key encryption: a fresh GLWE ciphertext of zero for every `N` blocks, with the digits added to its body. Blocks past the
+/// end of `digits` stay zero.
+fn encrypt_compact(key: &PublicKey, types: Types, digits: &[u8], seed: &Seed) -> Result<List> {
     let (count, level) = (types.blocks(), Level::detect()?);
     let mut glwes = Zeroizing::new(zeros(2 * count.next_multiple_of(N))?);
     for_each_chunk(&mut glwes, 2 * N, |glwe, to| {

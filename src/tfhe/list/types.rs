@@ -14,8 +14,9 @@ const SHOWN: usize = 8;
 
 struct Run {
     ty: Type,
-    /// The positions of its values in the list, and that of its first block.
+    /// The positions of its values in the list.
     values: Range<usize>,
+    /// The position of its first block among all the list's blocks.
     first_block: usize,
 }
 

@@ -17,7 +17,7 @@ const BLOCK: usize = 16;
 /// Bytes in the eleven round keys.
 const ROUND_KEYS: usize = 11 * BLOCK;
 /// The most blocks that are recorded before they are computed, which bounds the host's memory.
-const TOGETHER: usize = 64;
+const MOST_PENDING_BLOCKS: usize = 64;
 
 /// A client's AES-128 key, encrypted under TFHE and expanded on an evaluator.
 ///
@@ -48,22 +48,27 @@ pub struct Transcipher {
 }
 
 /// The key schedule of FIPS 197.
-fn expansion() -> Result<Program> {
+fn key_expansion() -> Result<Program> {
     let mut builder = Program::builder();
-    let (mut bytes, mut constant): (Vec<Fhe<u8>>, _) = ((0..BLOCK).map(|_| builder.input()).collect(), 1);
+    let mut bytes: Vec<Fhe<u8>> = (0..BLOCK).map(|_| builder.input()).collect();
+    let mut round_constant = 1;
     for i in BLOCK..ROUND_KEYS {
+        // A round key's first word takes the word before it through RotWord, SubWord and Rcon. The others take it as it is.
         let earlier = match i % BLOCK {
-            0 => substitute_by_gates(&bytes[i - 3]) ^ constant,
+            0 => substitute_by_gates(&bytes[i - 3]) ^ round_constant,
             1 | 2 => substitute_by_gates(&bytes[i - 3]),
             3 => substitute_by_gates(&bytes[i - 7]),
             _ => bytes[i - 4].clone(),
         };
         bytes.push(&bytes[i - BLOCK] ^ earlier);
-        constant = if i % BLOCK == BLOCK - 1 { double(constant) } else { constant };
+        if i % BLOCK == BLOCK - 1 {
+            round_constant = double(round_constant);
+        }
     }
     builder.compile(bytes, Plan::Lean)
 }
 
+/// One block of counter mode: the data, XORed with the encrypted counter.
 fn decryption() -> Result<Program> {
     let mut builder = Program::builder();
     let round_keys: Vec<Fhe<u8>> = (0..ROUND_KEYS).map(|_| builder.input()).collect();
@@ -85,7 +90,7 @@ impl Transcipher {
         }
         Ok(Self {
             server: server.clone(),
-            round_keys: server.run(&expansion()?, key)?,
+            round_keys: server.run(&key_expansion()?, key)?,
             program: decryption()?,
         })
     }
@@ -125,19 +130,25 @@ impl Transcipher {
 
     fn bytes(&self, iv: &[u8; BLOCK], offset: u64, mut data: &[u8]) -> Result<Vec<Fhe<u8>>> {
         let mut counter = u128::from_be_bytes(*iv).wrapping_add((offset / BLOCK as u64).into());
-        let (mut bytes, mut computed, mut skipped) = (Vec::new(), 0, offset as usize % BLOCK);
+        // The data may start inside its first block.
+        let mut skipped = offset as usize % BLOCK;
+        let mut bytes = Vec::new();
+        let mut computed = 0;
         reserve(&mut bytes, data.len())?;
         while !data.is_empty() {
-            if bytes.len() - computed >= TOGETHER * BLOCK {
-                self.server.evaluate(&bytes[std::mem::replace(&mut computed, bytes.len())..])?;
+            if bytes.len() - computed >= MOST_PENDING_BLOCKS * BLOCK {
+                self.server.evaluate(&bytes[computed..])?;
+                computed = bytes.len();
             }
-            let (own, mut block);
-            ((own, data), block) = (data.split_at(data.len().min(BLOCK - skipped)), [0; BLOCK]);
+            let (own, rest) = data.split_at(data.len().min(BLOCK - skipped));
+            let mut block = [0; BLOCK];
             block[skipped..][..own.len()].copy_from_slice(own);
             let plain: Vec<Fhe<u8>> =
                 self.server.run(&self.program, (&self.round_keys, counter.to_be_bytes(), block))?;
             bytes.extend_from_slice(&plain[skipped..][..own.len()]);
-            (counter, skipped) = (counter.wrapping_add(1), 0);
+            counter = counter.wrapping_add(1);
+            skipped = 0;
+            data = rest;
         }
         Ok(bytes)
     }
