@@ -56,6 +56,7 @@ impl F128 {
     /// leading terms are added last, so that the others' errors shrink with their size.
     fn taylor(self) -> (Self, Self) {
         let square = self * self;
+        // The series of sin(x)/x from 2, or of cos(x) from 1, without its leading term of 1.
         let all_but_one = |first: u32| {
             let divisors =
                 (0..14).rev().map(|term| first + 2 * term).map(|k| Self::from(-f64::from(k * (k + 1))));

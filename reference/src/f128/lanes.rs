@@ -35,7 +35,7 @@ pub fn two_product<S: Simd>(s: S, a: S::f64s, b: S::f64s) -> Pair<S> {
     [hi, s.mul_add_f64s(a, b, s.neg_f64s(hi))]
 }
 
-/// Makes a rough pair tidy, exactly. The high part must be a multiple of the low part's last place.
+/// Dekker's Fast2Sum, which makes a rough pair tidy, exactly. The high part must be a multiple of the low part's last place.
 #[inline(always)]
 fn tidy<S: Simd>(s: S, [a, b]: Pair<S>) -> Pair<S> {
     let hi = s.add_f64s(a, b);

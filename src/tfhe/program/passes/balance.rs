@@ -39,17 +39,16 @@ fn latency(node: &Node) -> u32 {
 
 /// For each node, whether its readers take its operands in its place.
 fn absorbed(dag: &Dag, plan: Plan) -> Vec<bool> {
-    let (uses, alike) = (
-        dag.uses(|_, _| true),
-        dag.uses(|reader, node| family(node).is_some() && reader.and_then(family) == family(node)),
-    );
+    let uses = dag.uses(|_, _| true);
+    let uses_in_family =
+        dag.uses(|reader, node| family(node).is_some() && reader.and_then(family) == family(node));
     let (mut absorbed, mut terms) = (Vec::new(), Vec::new());
     for (index, node) in dag.nodes.iter().enumerate() {
         let count = |id: &Id| if absorbed[id.node()] { terms[id.node()] } else { 1 };
         terms.push(node.operands.iter().map(count).fold(0, u8::saturating_add));
         let is_repeated =
             plan == Plan::Shallow && family(node) == Some(Operation::Sum) && terms[index] <= MOST_REPEATED;
-        absorbed.push(uses[index] == alike[index] && (uses[index] == 1 || is_repeated));
+        absorbed.push(uses[index] == uses_in_family[index] && (uses[index] == 1 || is_repeated));
     }
     absorbed
 }
@@ -57,6 +56,7 @@ fn absorbed(dag: &Dag, plan: Plan) -> Vec<bool> {
 /// The graph that is being made.
 struct Balanced {
     dag: Dag,
+    /// For each node, roughly the level at which its results are ready.
     arrivals: Vec<u32>,
 }
 

@@ -19,13 +19,16 @@ const MARK: i32 = 1 << 30;
 /// A bound on the bytes that the mapper takes for each node.
 const BYTES_PER_NODE: usize = 768;
 
+/// The cover's state for one form of a node. [`choices`](super::choices) says how they are numbered.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Signal {
     /// It has none if it is a constant, or is given as it is.
     pub choice: Option<Place>,
+    /// The levels of bootstraps up to it, its own included.
     pub depth: u32,
-    /// Each reader's share of the bootstraps behind it.
+    /// The area flow: each reader's share of the bootstraps behind it.
     pub flow: f32,
+    /// How many roots and bootstraps of the cover read it.
     pub readers: i32,
 }
 
@@ -34,6 +37,17 @@ impl Signal {
     fn is_absent(&self) -> bool {
         (self.readers <= 0) & self.choice.is_some()
     }
+}
+
+/// How good a choice is in the later rounds. Lower is better, and the fields are compared in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Score {
+    /// The levels by which it misses its deadline.
+    lateness: u32,
+    /// The bootstraps that it adds to the cover.
+    area: usize,
+    depth: u32,
+    place: Place,
 }
 
 pub(super) struct Cover {
@@ -142,23 +156,22 @@ impl Cover {
         if readers > 0 {
             self.reference(index, -1, HORIZON);
         }
-        // The lateness, the area, the depth and the place of the best choice.
-        let mut best = (u32::MAX, usize::MAX, u32::MAX, old);
+        let mut best = Score { lateness: u32::MAX, area: usize::MAX, depth: u32::MAX, place: old };
         for place in self.choices.places(index / 2) {
             let choice = self.choices.get(index / 2, place);
             let least_area = choice.padded().iter().filter(|&&read| self.signals[read].is_absent()).count();
             let depth = self.depth(&choice);
             let lateness = depth.saturating_sub(deadline);
-            if (lateness, least_area, depth, place) < best {
-                let most = if lateness < best.0 { usize::MAX } else { best.1 };
+            if (Score { lateness, area: least_area, depth, place }) < best {
+                let most = if lateness < best.lateness { usize::MAX } else { best.area };
                 let area = if least_area == 0 { 0 } else { self.area(&choice, most, added) };
-                best = best.min((lateness, area, depth, place));
+                best = best.min(Score { lateness, area, depth, place });
             }
         }
-        (self.signals[index].choice, self.signals[index].depth) = (Some(best.3), best.2);
+        (self.signals[index].choice, self.signals[index].depth) = (Some(best.place), best.depth);
         if readers > 0 {
             self.reference(index, 1, HORIZON);
         }
-        best.3 != old
+        best.place != old
     }
 }

@@ -6,7 +6,7 @@ use super::network::Literal;
 
 /// A bootstrap can add up this many blocks.
 pub(super) const MOST_LEAVES: usize = lockstep_reference::tfhe::TERMS;
-/// The most cuts that a node passes on, besides the trivial one. Those of two nodes have under 64 leaves between them.
+/// The most cuts that a node passes on, besides the trivial one. The leaves of two nodes' cuts must fit a set of 64 bits.
 pub(super) const MOST_CUTS: usize = 5;
 /// The truth table of each variable.
 const VARIABLES: [u32; MOST_LEAVES] = [0xAAAA_AAAA, 0xCCCC_CCCC, 0xF0F0_F0F0, 0xFF00_FF00, 0xFFFF_0000];
@@ -144,7 +144,7 @@ impl Merger {
     }
 }
 
-/// A function of up to two digits, which one bootstrap can always compute.
+/// A cut across lanes: any function of up to two whole digits, which one bootstrap can always compute.
 #[derive(Clone, Copy)]
 pub(super) struct Local {
     /// The nodes of the digits, which may be the same.

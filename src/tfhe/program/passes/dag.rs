@@ -65,7 +65,8 @@ impl Dag {
         self.nodes[id.node()].types[id.result()]
     }
 
-    /// For each node, how many operands and outputs are its results, counting only the readers that pass a test.
+    /// For each node, how many operands and outputs are its results, counting only those that pass a test. The test
+    /// is given the reader, which is `None` for an output, and the node.
     pub fn uses(&self, counts: impl Fn(Option<&Node>, &Node) -> bool) -> Vec<u32> {
         let mut uses = vec![0; self.nodes.len()];
         let operands =

@@ -9,6 +9,8 @@ use crate::tfhe::Plan;
 
 /// The most choices that a node keeps for the later rounds.
 const MOST_CHOICES: usize = 12;
+/// The most leaves in a cut of digits. In a sum of their wide forms, each lane has two bits, which count up to three.
+const MOST_DIGIT_LEAVES: usize = 3;
 
 /// What the readers of a node need to find their own choices.
 #[derive(Clone)]
@@ -17,7 +19,8 @@ struct Found {
     local: Option<Local>,
 }
 
-/// Lower is better. The plan's first concern comes first, and then the other.
+/// A depth and an area flow in one word, of which lower is better. The high half is the depth under the shallow plan, and the flow
+/// under the lean one. A flow is never negative, so its bits are in the order of its value.
 type Rank = u64;
 
 struct Search<'a> {
@@ -161,7 +164,7 @@ impl Search<'_> {
             Gate::And(a, b) | Gate::Xor(a, b) => {
                 if let [Some(first), Some(second)] = [&self.found[a.node()], &self.found[b.node()]] {
                     let is_and = matches!(node.gate, Gate::And(..));
-                    let most = if node.is_digit { 3 } else { MOST_LEAVES };
+                    let most = if node.is_digit { MOST_DIGIT_LEAVES } else { MOST_LEAVES };
                     self.merger.merge(is_and, [(a, &first.cuts), (b, &second.cuts)], most);
                 }
             }
@@ -177,7 +180,7 @@ impl Search<'_> {
         let (cuts, local) = (self.add_unions(index), self.local(index));
         if let Some(Local { nodes: [first, second], values }) = local {
             let (count, second) = if first == second { (1, 0) } else { (2, second) };
-            self.add_choices(Function::OfDigits(values, count), [first, second, 0, 0, 0], u8::MAX);
+            self.add_choices(Function::OfDigits { values, count }, [first, second, 0, 0, 0], u8::MAX);
         }
         Found { cuts, local }
     }

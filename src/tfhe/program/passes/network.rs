@@ -1,12 +1,12 @@
 //! Bit logic as a network of AND and XOR gates with complemented edges. A node carries one bit, or the two bits of a digit side
-//! by side. Constants fold, and equal gates are one.
+//! by side, which are its *lanes*. Constants fold, and equal gates are one.
 
 use std::ops::Not;
 
 use super::unique::{Reader, Unique};
 use crate::tfhe::radix::tape::Id;
 
-/// A node, or its complement.
+/// A node, or its complement: twice the node's number, and one more for the complement.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Literal(u32);
 

@@ -30,7 +30,7 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
-    /// The recipe with these terms, if their sum decides the function. That takes the leaves' values, packed lowest first.
+    /// The recipe with these terms, if their sum decides the function. `f` takes the leaves' values, packed lowest first.
     fn new(terms: &[Term], of_digits: bool, f: impl Fn(usize) -> u8) -> Option<Self> {
         let (bits, mut table) = (1 + usize::from(of_digits), [None; 16]);
         for packed in 0..1 << (bits * terms.len()) {
@@ -48,6 +48,7 @@ impl Recipe {
         Some(Self { terms: terms.into(), forms, table })
     }
 
+    /// The node's value for a sum, or 0 for one that cannot occur.
     pub fn at(&self, sum: i32) -> u8 {
         self.table[(sum & 15) as usize].unwrap_or(0)
     }
@@ -56,27 +57,28 @@ impl Recipe {
 /// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Function {
-    /// A truth table of some bits.
-    OfBits(u32, usize),
-    /// The same in each lane of some digits.
-    OfLanes(u32, usize),
-    /// Any function of one or two digits.
-    OfDigits([u8; 16], usize),
+    /// A truth table of `count` bits.
+    OfBits { truth: u32, count: usize },
+    /// The same in each lane of `count` digits.
+    OfLanes { truth: u32, count: usize },
+    /// Any function of one or two digits, by four times the second plus the first.
+    OfDigits { values: [u8; 16], count: usize },
     /// The digit that some bits make: for each lane, the leaf that it has if any, and whether that is flipped.
     Join([(Option<usize>, bool); 2]),
 }
 
 impl Function {
     pub fn of(cut: &Cut, is_digit: bool) -> Self {
-        if is_digit { Self::OfLanes(cut.truth, cut.count) } else { Self::OfBits(cut.truth, cut.count) }
+        let Cut { truth, count, .. } = *cut;
+        if is_digit { Self::OfLanes { truth, count } } else { Self::OfBits { truth, count } }
     }
 
     /// One recipe for each useful choice of the leaves' forms.
     fn recipes(self) -> Vec<Recipe> {
         let packing = |count: usize| [(1, false), (4, false)][..count].to_vec();
         match self {
-            Self::OfBits(truth, count) => search(count, false, |packed| (truth >> packed & 1) as u8),
-            Self::OfLanes(truth, count) => {
+            Self::OfBits { truth, count } => search(count, false, |packed| (truth >> packed & 1) as u8),
+            Self::OfLanes { truth, count } => {
                 let lane = |packed: usize, lane: usize| {
                     (truth >> (0..count).map(|leaf| (packed >> (2 * leaf + lane) & 1) << leaf).sum::<usize>()
                         & 1) as u8
@@ -88,7 +90,7 @@ impl Function {
                     search(count, true, f)
                 }
             }
-            Self::OfDigits(values, count) => {
+            Self::OfDigits { values, count } => {
                 Recipe::new(&packing(count), true, |packed| values[packed]).into_iter().collect()
             }
             Self::Join(lanes) => {
@@ -143,6 +145,7 @@ pub(super) struct Cookbook {
 }
 
 impl Cookbook {
+    /// The numbers of a function's recipes, which are searched for only once. There are none if no bootstrap computes it.
     pub fn find(&mut self, function: Function) -> std::ops::Range<u32> {
         self.known.get(&function).cloned().unwrap_or_else(|| {
             let first = self.recipes.len() as u32;

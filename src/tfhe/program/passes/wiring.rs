@@ -64,7 +64,7 @@ impl Logic {
     }
 }
 
-/// One operation, on its way into the network.
+/// One operation, on its way into the network. Its methods name an operand by its position.
 struct Wiring<'a> {
     logic: &'a mut Logic,
     dag: &'a Dag,
