@@ -188,6 +188,7 @@ functions! { register;
     fn bootstrap_array(array: Held<Array>) -> Described { described(array.bootstrap())? }
     fn array_without_witness(array: Held<Array>) -> Described { described(array.without_witness())? }
     fn array_polynomial(array: Held<Array>, coefficients: Numbers<f64>) -> Described { described(array.polynomial(&coefficients.0))? }
+    // Only an array of a model that is being compiled takes a function with no range.
     fn is_recorded(array: Held<Array>) -> bool { array.function(Function::Relu).shape().is_ok() }
     fn function(array: Held<Array>, name: String) -> Described { described(array.function(function_named(&name, 0.0)?))? }
     fn map(array: Held<Array>, approximation: Held<Approximation>) -> Described { described(array.map(&approximation))? }

@@ -57,6 +57,7 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
     })
 }
 
+/// Combines all the inputs, from the left.
 fn fold(call: &mut Call<'_>, combine: fn(&mut Graph, Id, Id) -> Result<Id>) -> Result<Vec<Value>> {
     let inputs = call.all_inputs()?;
     let id = inputs[1..].iter().try_fold(inputs[0], |result, &next| combine(call.graph, result, next))?;
@@ -84,6 +85,7 @@ fn greater(call: &mut Call<'_>, larger: usize, smaller: usize) -> Result<Vec<Val
     Ok(vec![Value::new(call.graph.unary(difference, Unary::IsPositive)?, Type::Bool)])
 }
 
+/// Where, whose condition must be constant.
 fn choose(call: &mut Call<'_>) -> Result<Vec<Value>> {
     call.constant(0)?;
     let otherwise = call.graph.affine(call.input(0)?, -1.0, 1.0)?;
@@ -197,7 +199,7 @@ fn activation(name: &str) -> Option<Operator> {
 
 fn gelu(call: &mut Call<'_>) -> Result<Vec<Value>> {
     let x = call.input(0)?;
-    if call.choice("approximate", &["none", "tanh"])? == 0 {
+    if call.choice("approximate", &["none", "tanh"])? == "none" {
         let scaled = call.graph.affine(x, FRAC_1_SQRT_2, 0.0)?;
         return gated(call, scaled, Unary::Erf, [0.5, 0.5]);
     }

@@ -46,6 +46,7 @@ impl Sweep {
         (0..self.kernel).map(move |tap| stop * self.stride + tap * self.dilation)
     }
 
+    /// The input's index at such a place, unless that is in the padding.
     fn inside(self, place: usize) -> Option<usize> {
         place.checked_sub(self.pads[0]).filter(|&index| index < self.length)
     }
@@ -72,20 +73,18 @@ fn sweeps(call: &Call<'_>, kernel: &[usize]) -> Result<Vec<Sweep>> {
             "a size of its input or of its kernel, a stride, a dilation or a pad is out of range",
         );
     }
-    let (padding, rounds_up) = (
-        call.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?,
-        call.int("ceil_mode", 0) != 0,
-    );
+    let padding = call.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
+    let rounds_up = call.int("ceil_mode", 0) != 0;
     let sweep = |axis: usize| {
         let (length, stride, reach) =
             (shape[2 + axis], strides[axis], (kernel[axis] - 1) * dilations[axis] + 1);
         let missing = ((length.div_ceil(stride) - 1) * stride + reach).saturating_sub(length);
-        let pads = [
-            [pads[axis], pads[axes + axis]],
-            [0; 2],
-            [missing / 2, missing.div_ceil(2)],
-            [missing.div_ceil(2), missing / 2],
-        ][padding];
+        let pads = match padding {
+            "NOTSET" => [pads[axis], pads[axes + axis]],
+            "SAME_UPPER" => [missing / 2, missing.div_ceil(2)],
+            "SAME_LOWER" => [missing.div_ceil(2), missing / 2],
+            _ => [0; 2],
+        };
         let overhang = if rounds_up { stride - 1 } else { 0 };
         let Some(room) = (length + pads[0] + pads[1] + overhang).checked_sub(reach) else {
             return invalid("its kernel is larger than its input");
@@ -151,6 +150,7 @@ fn pool_sweeps(call: &Call<'_>) -> Result<Vec<Sweep>> {
     sweeps(call, &lengths(&call.ints("kernel_shape").unwrap_or_default()))
 }
 
+/// A convolution of each channel with ones, and then a division by the number of elements in each window.
 fn average_pool(call: &mut Call<'_>) -> Result<Id> {
     let (sweeps, counts_pads, one) =
         (pool_sweeps(call)?, call.int("count_include_pad", 0) != 0, call.graph.scalar(1.0)?);

@@ -187,7 +187,8 @@ impl Model {
         Ok(lengths[0])
     }
 
-    /// The model of one sample.
+    /// The model of one sample. Unless its batch is fixed at 1, it is also imported for a whole batch, to check that it keeps its
+    /// samples apart.
     fn import(&self, samples: &Tensor) -> Result<ckks::program::Model> {
         let fixed = self.fixed_batch(samples.shape())?;
         let sample = &samples.shape()[1..];
@@ -247,6 +248,7 @@ impl Model {
         })
     }
 
+    /// The graph of one sample, with its outputs.
     fn import_sample(&self, sample: &[usize], batch: Batch) -> Result<ckks::program::Model> {
         let (graph, values) = self.import_graph(sample, batch)?;
         let output = |output: &ValueInfoProto| {
@@ -270,7 +272,7 @@ impl Model {
         }
     }
 
-    /// It goes on past a node that fails, so that the error can list all that do.
+    /// Imports each node in turn. It goes on past a node that fails, so that the error can list all that do.
     fn import_nodes<'a>(&'a self, graph: &mut Graph, values: &mut Named<'a>, batch: Batch) -> Result<()> {
         let mut faults = Vec::new();
         for node in &self.graph.node {
@@ -310,8 +312,8 @@ impl Model {
         if arithmetic::operator(&node.op_type).or(images::operator(&node.op_type)).is_some() {
             call.check_numbers()?;
         }
-        let respelt = if self.is_from_scikit { traditional::respelt(call)? } else { None };
-        let results = respelt.map_or_else(|| operator(call), |value| Ok(vec![value]))?;
+        let plain = if self.is_from_scikit { traditional::plain_form(call)? } else { None };
+        let results = plain.map_or_else(|| operator(call), |value| Ok(vec![value]))?;
         // Operators compute on real numbers, so a constant that one gives is then brought into its type.
         let typed = |value: Value| {
             let ty = value.ty;

@@ -15,6 +15,7 @@ pub(super) const IN_TRAINING: &str =
 /// Adds what an operator does to the graph, and gives its results.
 pub(super) type Operator = fn(&mut Call<'_>) -> Result<Vec<Value>>;
 
+/// What one of the model's names stands for: a node of the graph, and the type that ONNX gives it.
 #[derive(Clone)]
 pub(super) struct Value {
     pub id: Id,
@@ -67,6 +68,7 @@ pub(super) enum Batch {
     OneOfAny,
 }
 
+/// One use of an operator: ONNX's node, its inputs' values, and the graph that it adds to.
 pub(super) struct Call<'a> {
     pub graph: &'a mut Graph,
     pub node: &'a NodeProto,
@@ -108,7 +110,7 @@ impl<'a> Call<'a> {
         Ok(vec![Value { id, ..self.value(0)?.clone() }])
     }
 
-    /// Refuses inputs whose numbers only stand for what the operator would compute with.
+    /// Refuses inputs that arithmetic would get wrong: strings, which are held as positions, and encrypted integers.
     pub fn check_numbers(&self) -> Result<()> {
         let has = |ty: Type| self.inputs.iter().flatten().any(|value| value.ty == ty);
         if has(Type::String) {
@@ -142,6 +144,7 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// A constant input's elements, as integers.
     pub fn wholes(&self, position: usize) -> Result<Vec<i64>> {
         Ok(self.constant(position)?.into_iter().map(|value| value as i64).collect())
     }
@@ -170,11 +173,11 @@ impl<'a> Call<'a> {
         self.attribute(name).map(|attribute| attribute.ints.clone())
     }
 
-    /// The position of a text attribute among the values that are supported, of which the first is its default.
-    pub fn choice(&self, name: &str, choices: &[&str]) -> Result<usize> {
-        let Some(attribute) = self.attribute(name) else { return Ok(0) };
-        let position = choices.iter().position(|choice| choice.as_bytes() == attribute.s);
-        position.map_or_else(|| invalid(format!("its `{name}` may only be {}", choices.join(" or "))), Ok)
+    /// A text attribute, which must be one of the values that are supported. The first of those is its default.
+    pub fn choice(&self, name: &str, choices: &[&'static str]) -> Result<&'static str> {
+        let Some(attribute) = self.attribute(name) else { return Ok(choices[0]) };
+        let chosen = choices.iter().copied().find(|choice| choice.as_bytes() == attribute.s);
+        chosen.map_or_else(|| invalid(format!("its `{name}` may only be {}", choices.join(" or "))), Ok)
     }
 
     /// An axis of the first input, which may be counted from the end.

@@ -62,6 +62,7 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
     })
 }
 
+/// The one result of an operator that makes a node from its first input, and keeps that one's type.
 fn moved(call: &mut Call<'_>, make: impl FnOnce(&mut Call<'_>, Id) -> Result<Id>) -> Result<Vec<Value>> {
     let id = make(call, call.input(0)?)?;
     call.like_first(id)
@@ -320,18 +321,17 @@ fn pad(call: &mut Call<'_>, mut x: Id) -> Result<Id> {
 }
 
 /// Where each element along a padded axis comes from. A negative pad cuts elements off before the other pad can repeat them.
-/// The modes are numbered as `pad` lists them.
-fn padded(length: i64, before: i64, after: i64, mode: usize) -> Result<Vec<Option<usize>>> {
+fn padded(length: i64, before: i64, after: i64, mode: &str) -> Result<Vec<Option<usize>>> {
     checked_size(&lengths(&[before.saturating_abs().saturating_add(after.saturating_abs())]))?;
     let first = -before.min(0);
     let kept = length - first + after.min(0);
-    if mode != 0 && kept <= 0 {
+    if mode != "constant" && kept <= 0 {
         return invalid("its negative pads leave no element to repeat");
     }
     let source = |i: i64| match mode {
-        0 => (0..kept).contains(&i).then_some(i),
-        1 => Some(i.clamp(0, kept - 1)),
-        2 => Some(kept - 1 - (i.rem_euclid((2 * kept - 2).max(1)) - (kept - 1)).abs()),
+        "constant" => (0..kept).contains(&i).then_some(i),
+        "edge" => Some(i.clamp(0, kept - 1)),
+        "reflect" => Some(kept - 1 - (i.rem_euclid((2 * kept - 2).max(1)) - (kept - 1)).abs()),
         _ => Some(i.rem_euclid(kept)),
     };
     Ok((-before..length + after).map(|i| Some((first + source(i - first)?) as usize)).collect())

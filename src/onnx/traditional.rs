@@ -46,8 +46,9 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
     })
 }
 
-/// The plain form of a node that is part of skl2onnx's long spelling of probabilities, which the client can then compute.
-pub(super) fn respelt(call: &mut Call<'_>) -> Result<Option<Value>> {
+/// skl2onnx spells a classifier's probabilities in many nodes. This gives the plain form of such a node, which the client can
+/// then compute: `1 / (exp(x) + 1)` is a sigmoid, and sigmoids divided by their sum are an [`Op::Normalise`].
+pub(super) fn plain_form(call: &mut Call<'_>) -> Result<Option<Value>> {
     let Some(x) = call.optional(0) else { return Ok(None) };
     let (other, to, graph) = (call.optional(1), call.int("to", 0), &mut *call.graph);
     let id = match (call.node.op_type.as_str(), &graph[x].op, &graph[x].operands[..], other) {
@@ -58,7 +59,7 @@ pub(super) fn respelt(call: &mut Call<'_>) -> Result<Option<Value>> {
             graph.unary(negated, Unary::Sigmoid)?
         }
         // It guards against a sum of sigmoids that is zero, and then adds that guard.
-        ("Cast", Op::Sum(_), &[terms], _) if to == BOOL && are_shares(graph, terms) => graph.scalar(1.0)?,
+        ("Cast", Op::Sum(_), &[terms], _) if to == BOOL && are_sigmoids(graph, terms) => graph.scalar(1.0)?,
         ("Add", .., Some(guard))
             if graph.constant_of(guard) == Some(&[0.0])
                 && graph[guard].shape.len() <= graph[x].shape.len() =>
@@ -70,7 +71,7 @@ pub(super) fn respelt(call: &mut Call<'_>) -> Result<Option<Value>> {
             let terms = graph[total].operands[0];
             let is_magnitude =
                 graph[terms].op == Op::Unary(Unary::Slopes([-1.0, 1.0])) && graph[terms].operands == [x];
-            if (terms != x && !is_magnitude) || !are_shares(graph, x) {
+            if (terms != x && !is_magnitude) || !are_sigmoids(graph, x) {
                 return Ok(None);
             }
             graph.add_node(Op::Normalise(axis), &[x], &[])?
@@ -81,7 +82,7 @@ pub(super) fn respelt(call: &mut Call<'_>) -> Result<Option<Value>> {
 }
 
 /// Whether a node has only sigmoids, perhaps rearranged or normalised.
-fn are_shares(graph: &Graph, id: Id) -> bool {
+fn are_sigmoids(graph: &Graph, id: Id) -> bool {
     let keeps_them = |id: Id| {
         matches!(graph[id].op, Op::Take(..) | Op::Reshape | Op::Add | Op::Normalise(_))
             && graph.variables(id).count() == graph[id].operands.len()
@@ -125,10 +126,11 @@ fn scores(call: &mut Call<'_>, count: usize) -> Result<Id> {
     call.graph.add(products, intercepts)
 }
 
+/// The scores after the node's `post_transform`.
 fn transformed(call: &mut Call<'_>, scores: Id) -> Result<Id> {
     match call.choice("post_transform", &["NONE", "LOGISTIC", "SOFTMAX"])? {
-        0 => Ok(scores),
-        1 => call.graph.unary(scores, Unary::Sigmoid),
+        "NONE" => Ok(scores),
+        "LOGISTIC" => call.graph.unary(scores, Unary::Sigmoid),
         _ => call.graph.add_node(Op::Softmax(call.graph.axis(scores, -1)?), &[scores], &[]),
     }
 }

@@ -122,6 +122,7 @@ pub(in crate::ckks) fn uniform(values: Vec<Fhe>) -> Result<Vec<Fhe>> {
     if is_uniform {
         return Ok(values);
     }
+    // This zero has the lowest level of them all, and adding it brings each to the same form.
     let zero = values.iter().fold(&values[0] * 0.0, |zero, value| zero + value * 0.0);
     Ok(values.iter().map(|value| value + &zero).collect())
 }

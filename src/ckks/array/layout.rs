@@ -30,7 +30,7 @@ impl Axis {
         ((self.length as u64).next_power_of_two() - 1) << self.shift
     }
 
-    /// Its place, unless it has no field.
+    /// Its *place*, which is the lowest bit of its field. An axis of length 1 has none.
     pub fn place(self) -> Option<u32> {
         (self.length > 1).then_some(self.shift)
     }
@@ -48,8 +48,10 @@ pub(super) fn bits(mask: u64) -> impl Iterator<Item = u64> {
 }
 
 impl Layout {
-    /// Gives each axis the place that it prefers if that is free, in the order of `priority`. The others take the lowest
-    /// places that are left, the last axis first.
+    /// Lays out axes, each given as a *wish*: its length, and the [place](Axis::place) that it prefers, if any.
+    ///
+    /// An axis gets that place if it is free. Those in `priority` choose first. The others take the lowest places that are
+    /// left, the last axis first.
     pub fn arrange(
         slot_bits: u32,
         wishes: &[(usize, Option<u32>)],
@@ -96,7 +98,7 @@ impl Layout {
         Self::arrange(self.slot_bits, &wishes, (0..wishes.len()).filter(|&other| other != axis))
     }
 
-    /// Each axis's length and place.
+    /// Each axis's length and place, as [`arrange`](Self::arrange) takes them.
     pub fn wishes(&self) -> Vec<(usize, Option<u32>)> {
         self.axes.iter().map(|axis| (axis.length, axis.place())).collect()
     }

@@ -23,10 +23,17 @@ const MOST_COPIES: u32 = 64;
 pub(super) trait Entries: Fn(&[usize], &mut dyn FnMut(u64, f64)) {}
 impl<F: Fn(&[usize], &mut dyn FnMut(u64, f64))> Entries for F {}
 
+/// What one piece of the source adds to the result.
+struct Block {
+    source: u64,
+    /// The result's piece for each of the transform's outputs.
+    targets: Vec<u64>,
+    transform: Transform<Params>,
+}
+
 pub(super) struct Map {
     pub layout: Layout,
-    /// A source piece, the pieces that it adds to, and how.
-    blocks: Vec<(u64, Vec<u64>, Transform<Params>)>,
+    blocks: Vec<Block>,
     /// Source pieces that are result pieces as they are.
     copies: Vec<(u64, u64)>,
     /// The pieces' bits in the axes that the map leaves alone. It is repeated for each of these.
@@ -40,14 +47,15 @@ struct Frame {
     /// The layouts without the axes along which the diagonals simply repeat.
     from: Layout,
     to: Layout,
-    /// The periods of the source's slots, and of the result's without those axes.
+    /// The period of the source's slots.
     input_period: usize,
+    /// The period of the result's slots, without those axes.
     span: usize,
     /// Whether the source has a longer period than the result. The diagonals are then as many as the result's period, and
     /// rotations fold their sum down to that (Juvekar, Vaikuntanathan and Chandrakasan, "GAZELLE").
     folds: bool,
     /// The bits along which rotations repeat the result.
-    spread: u64,
+    replicated: u64,
 }
 
 impl Frame {
@@ -68,7 +76,7 @@ impl Frame {
     /// The slots of a piece that entries are made for, each with its index.
     fn for_slots(&self, layout: &Layout, piece: u64, mut each: impl FnMut(u64, &[usize])) {
         let mut index = vec![0; layout.axes.len()];
-        for slot in (0..self.span as u64).filter(|slot| slot & self.spread == 0) {
+        for slot in (0..self.span as u64).filter(|slot| slot & self.replicated == 0) {
             if layout.locate(piece | slot, &mut index) {
                 each(slot, &index);
             }
@@ -123,7 +131,8 @@ impl Frame {
 }
 
 impl Map {
-    /// `same` gives, for an axis of the result, the source's axis whose index it keeps.
+    /// `same` gives, for an axis of the result, the source's axis whose index it keeps. `is_kept` says that the map will be
+    /// used again, so that its encoded diagonals should stay on the device.
     pub fn new(
         from: &Layout,
         to: Layout,
@@ -137,7 +146,7 @@ impl Map {
         let mut sources = BTreeMap::<u64, usize>::new();
         blocks.values().flat_map(BTreeMap::keys).for_each(|&piece| *sources.entry(piece).or_default() += 1);
         let folds = bits((frame.period() - frame.span) as u64).map(|bit| bit as isize);
-        let steps = folds.chain(bits(frame.spread).map(|bit| -(bit as isize))).collect();
+        let steps = folds.chain(bits(frame.replicated).map(|bit| -(bit as isize))).collect();
         let mut map = Self { layout: to, blocks: Vec::new(), copies: Vec::new(), repeats, steps };
         for (source, outputs) in blocks {
             let (mut targets, mut transform) =
@@ -150,7 +159,7 @@ impl Map {
                     transform.outputs.push(diagonals);
                 }
             }
-            map.blocks.extend((!targets.is_empty()).then_some((source, targets, transform)));
+            map.blocks.extend((!targets.is_empty()).then_some(Block { source, targets, transform }));
         }
         Ok(map)
     }
@@ -179,7 +188,7 @@ impl Map {
             input_period: from.period(),
             span,
             folds: !is_blockwise && from.period() > span,
-            spread: if shares_babies { 0 } else { repeated },
+            replicated: if shares_babies { 0 } else { repeated },
         };
         (frame, outer.pieces())
     }
@@ -189,7 +198,7 @@ impl Map {
         let (source, mut results) = (source.ready_for(usize::from(!self.blocks.is_empty()))?, Pieces::new());
         for &outer in &self.repeats {
             let mut sums = Pieces::new();
-            for (from, targets, transform) in &self.blocks {
+            for Block { source: from, targets, transform } in &self.blocks {
                 for (to, output) in targets.iter().zip(source.pieces[&(from | outer)].transform(transform)?) {
                     accumulate(&mut sums, to | outer, output);
                 }
@@ -204,6 +213,7 @@ impl Map {
         Ok(results)
     }
 
+    /// The whole result, with zeros in any piece that the source adds nothing to.
     pub fn apply(&self, source: &Packed) -> Result<Packed> {
         let mut pieces = self.pieces(source)?;
         for piece in self.layout.pieces() {

@@ -31,10 +31,10 @@ pub use tensor::Tensor;
 use super::graph::Id;
 use crate::{Error, Result};
 
-/// By their first positions.
+/// An array's ciphertexts, by the first [position](layout) in each.
 type Pieces = BTreeMap<u64, Piece>;
 
-/// Every piece of a layout.
+/// An array's layout, with a piece for each ciphertext that the layout has.
 #[derive(Clone)]
 struct Packed {
     layout: Layout,

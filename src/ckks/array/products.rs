@@ -62,7 +62,7 @@ impl Side {
     }
 
     /// An operand's shape with its last axes as (rows, shared, columns), where one of the outer two is 1.
-    fn spread(self, shape: &[usize]) -> Vec<usize> {
+    fn broadcast_shape(self, shape: &[usize]) -> Vec<usize> {
         match (self, shape) {
             (_, &[shared]) => vec![1, shared, 1],
             (Self::Left, _) => [shape, &[1]].concat(),
@@ -100,14 +100,16 @@ pub(super) fn convolved_shape(
     )))
 }
 
-/// The levels that it takes to sum the products of two spread operands over their shared axis.
+/// The levels that it takes to sum the products of two operands over their shared axis.
 fn contraction_depth(products: &Layout) -> usize {
     let [_, inner] = products.summed_bits(|i| i + 2 == products.axes.len());
     usize::from(inner != 0)
 }
 
 impl Packed {
-    fn spread(&self, side: Side) -> Self {
+    /// The same elements in the shape that [`Side::broadcast_shape`] gives. The product of matrices is then an elementwise
+    /// product, summed over the shared axis.
+    fn for_contraction(&self, side: Side) -> Self {
         match (side, self.layout.axes.len()) {
             (_, 1) => self.with_axis(1).with_axis(0),
             (Side::Left, axes) => self.with_axis(axes),
@@ -115,7 +117,7 @@ impl Packed {
         }
     }
 
-    /// Sums the products of two spread operands over their shared axis. A vector's missing axis stays missing.
+    /// Sums the products of two operands over their shared axis. A vector's missing axis stays missing.
     fn contracted(&self, [left, right]: &[Vec<usize>; 2]) -> Result<Self> {
         let shared = self.layout.axes.len() - 2;
         let is_dropped = |i: usize| {
@@ -127,7 +129,7 @@ impl Packed {
     fn times_encrypted(&self, other: &Self) -> Result<Self> {
         let shapes = Side::Left.check(&self.layout.shape(), &other.layout.shape())?;
         self.first().check_with(other.first())?;
-        let (mut a, mut b) = (self.spread(Side::Left), other.spread(Side::Right));
+        let (mut a, mut b) = (self.for_contraction(Side::Left), other.for_contraction(Side::Right));
         let [own, theirs] = [&a, &b].map(|x| x.layout.axes[x.layout.axes.len() - 2]);
         // Unless the shared axis has one place in both, it moves to the pieces' bits, and each piece holds one row or column.
         if own != theirs && own.length <= MOST_OUTER_PRODUCTS {
@@ -168,8 +170,8 @@ impl Packed {
                 }
                 _ => {
                     let shapes = side.check(&self.layout.shape(), clear.shape())?;
-                    let spread = Tensor::new(&side.other().spread(clear.shape()), clear.values())?;
-                    self.spread(side).times_clear(&spread, contraction_depth)?.contracted(&shapes)
+                    let factor = Tensor::new(&side.other().broadcast_shape(clear.shape()), clear.values())?;
+                    self.for_contraction(side).times_clear(&factor, contraction_depth)?.contracted(&shapes)
                 }
             },
             Matrix::Prepared(rows) => {

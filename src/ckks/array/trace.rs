@@ -24,7 +24,7 @@ pub(super) struct Log {
     pub rotations: BTreeMap<isize, usize>,
 }
 
-/// It is refreshed where a ciphertext would be. Clones share their bootstrap.
+/// The clear slots that stand for one ciphertext. It is refreshed where that would be. Clones share their bootstrap.
 #[derive(Clone)]
 pub(super) struct Trace {
     pub slots: Arc<[f64]>,

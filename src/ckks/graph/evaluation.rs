@@ -74,6 +74,7 @@ impl Graph {
             .unwrap_or_default()
     }
 
+    /// Gives `tap` the position and the weight of each element of the image that goes into one of a convolution's.
     fn taps(&self, id: Id, window: &Window, index: &[usize], mut tap: impl FnMut(usize, f64)) {
         let [image, kernel] = [0, 1].map(|side| &self[self[id].operands[side]].shape);
         let (weights, group) = (self.weights_of(id).0, index[1] / (kernel[0] / (image[1] / kernel[1])));

@@ -59,14 +59,15 @@ pub(crate) enum Op {
     /// Of images and constant weights, which are (outputs, channels in a group, height, width).
     Conv(Window),
     Unary(Unary),
-    /// Only a client can do the rest, after decryption. The first four work along an axis.
+    /// Along an axis. Only a client can do this and the operations below, after decryption.
     Softmax(usize),
     /// The logarithm of a softmax, which stays finite where the softmax itself rounds to zero.
     LogSoftmax(usize),
+    /// The position of the first largest element along an axis, which keeps a length of 1.
     Argmax(usize),
-    /// Divides by the sum of the magnitudes.
+    /// Divides by the sum of the magnitudes along an axis.
     Normalise(usize),
-    /// The entry of a table.
+    /// A table's entry at each of its operand's elements.
     Lookup(Arc<[f64]>),
 }
 
@@ -90,6 +91,7 @@ impl Node {
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
     nodes: Vec<Node>,
+    /// What its nodes have counted towards [`MAX_WORK`] so far.
     work: usize,
     /// The work that it may have beyond one sample's.
     further_work: usize,
@@ -240,6 +242,7 @@ impl Graph {
         }
     }
 
+    /// The shape of an operation's result, if it can take these operands.
     fn shape_of(&self, op: &Op, operands: &[Id], given: &[usize]) -> Result<Vec<usize>> {
         checked_size(given)?;
         let shapes: Vec<&[usize]> = operands.iter().map(|&operand| &self[operand].shape[..]).collect();

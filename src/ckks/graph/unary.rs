@@ -49,6 +49,7 @@ impl Unary {
     }
 }
 
+/// A whole exponent of up to 16 bits goes by squaring, so that `x` may be negative.
 fn power(x: f64, exponent: f64) -> f64 {
     match exponent {
         ..0.0 => 1.0 / power(x, -exponent),
