@@ -415,6 +415,8 @@ fn a_dry_run_gives_the_parameters_and_keys_that_a_computation_needs(device: &Dev
     let client = ClientKey::insecure_from_seed(plan.params(), 1);
     let server = Evaluator::new(&client.server_key_for(plan.rotations()), device).unwrap();
     let x = server.load_array(&client.public_key().unwrap().encrypt_array(&rows).unwrap()).unwrap();
+    let [plain, transposed] = server.compute([x.clone(), x.transpose()]).unwrap();
+    assert_ne!(plain.digest(), transposed.digest());
     for (result, wanted) in server.compute(computation(&[x])).unwrap().iter().zip(plan.outputs()) {
         assert_near(&client.decrypt_array(result).unwrap(), wanted, 1e-5, "plain");
         let flooded = client.decrypt_array_with_flooding(result, 1e-3).unwrap();

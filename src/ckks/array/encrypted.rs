@@ -10,7 +10,7 @@ use crate::ckks::bootstrap::{with_first_witness, with_joint_witness};
 use crate::ckks::{Ciphertext, ClientKey, Evaluator, Fhe, Params, PublicKey};
 use crate::fallible::zeros;
 use crate::format::sealed::Stored;
-use crate::format::{self, Family, Head, Item, Kind, Sink, malformed};
+use crate::format::{self, Family, Head, Item, Kind, Record, Sink, malformed};
 use crate::progress::checkpoint;
 use crate::rlwe::files::ciphertext::{read_ciphertexts, write_ciphertexts};
 use crate::rlwe::{Outputs, outputs};
@@ -36,9 +36,19 @@ impl EncryptedArray {
         self.pieces[0].level()
     }
 
-    /// A hash of the array. Within one release, the same keys, inputs and program give the same on every device.
+    /// A hash of the array, its shape included. Within one release, the same keys, inputs and program give the same on every device.
     pub fn digest(&self) -> [u8; 32] {
-        blake3::hash(&self.pieces.iter().flat_map(Ciphertext::digest).collect::<Vec<_>>()).into()
+        let mut record = Record::default();
+        self.write_layout(&mut record);
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(record.as_bytes());
+        self.pieces.iter().fold(&mut hasher, |hasher, piece| hasher.update(&piece.digest())).finalize().into()
+    }
+
+    fn write_layout(&self, record: &mut Record) {
+        let axes = || self.layout.axes.iter();
+        record.list(&axes().map(|axis| axis.length as u64).collect::<Vec<_>>());
+        record.list(&axes().map(|axis| axis.shift.into()).collect::<Vec<_>>());
     }
 
     fn encrypt(
@@ -177,11 +187,7 @@ impl Stored for EncryptedArray {
     const KIND: Kind = Kind(Family::Ckks, Item::Array);
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
-        let axes = || self.layout.axes.iter();
-        write_ciphertexts(sink, &self.pieces, 2, |record| {
-            record.list(&axes().map(|axis| axis.length as u64).collect::<Vec<_>>());
-            record.list(&axes().map(|axis| axis.shift.into()).collect::<Vec<_>>());
-        })
+        write_ciphertexts(sink, &self.pieces, 2, |record| self.write_layout(record))
     }
 
     fn decode(head: Head<'_>) -> Result<format::Packed<Self>> {
