@@ -119,6 +119,11 @@ def test_a_polynomial_compiles_only_if_its_program_can_be_opened_again():
         ckks.compile(lambda x: x.polynomial([*longest, 0]), samples)
 
 
+def test_a_model_compiles_only_if_its_file_can_hold_its_outputs():
+    with pytest.raises(InvalidError, match="1025 outputs, past the limit of 1024"):
+        ckks.compile(lambda x: [x + 1] * 1025, normal(50, 2))
+
+
 def test_a_tree_is_refused_by_name():
     samples = WINES.astype(np.float32)
     with pytest.raises(InvalidError, match=r"\(TreeEnsembleClassifier\)"):

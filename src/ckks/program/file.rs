@@ -220,6 +220,15 @@ fn is_sound(graph: &Graph, earlier: &[Step], step: &Step, params: &Params) -> bo
 impl Program {
     /// Nothing becomes a program without these checks, wherever it came from.
     pub(super) fn new(graph: Graph, steps: Vec<Step>, spec: Spec) -> Result<Self> {
+        for (name, count, most) in [
+            ("outputs", spec.tail.outputs.len().max(spec.tail.inputs), MAX_OUTPUTS),
+            ("rotation keys", spec.rotations.len(), MAX_ROTATIONS),
+            ("steps", steps.len(), MAX_STEPS),
+        ] {
+            if count > most {
+                return invalid(format!("the program has {count} {name}, past the limit of {most}"));
+            }
+        }
         if let Some(index) =
             (0..steps.len()).find(|&index| !is_sound(&graph, &steps[..index], &steps[index], &spec.params))
         {
@@ -247,8 +256,11 @@ impl Program {
     }
 }
 
-/// Writes an item whose description is only the length of its body.
-fn write_body(sink: &mut Sink<'_>, id: &[u8; 32], parts: &[&[u8]]) -> Result<()> {
+/// Writes an item whose description is only the lengths of its body's parts, each of which may have `most` bytes.
+fn write_body(sink: &mut Sink<'_>, id: &[u8; 32], most: usize, parts: &[&[u8]]) -> Result<()> {
+    if let Some(part) = parts.iter().find(|part| part.len() > most) {
+        return invalid(format!("it takes {} bytes, but a file of its kind may have {most}", part.len()));
+    }
     let lengths = parts.iter().map(|part| part.len() as u64);
     let mut description = Record::default();
     lengths.clone().fold(&mut description, Record::number);
@@ -283,7 +295,7 @@ impl sealed::Stored for ClientSpec {
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         refuse_insecure(self.params().is_secure())?;
-        write_body(sink, &[0; 32], &[spec_record(&self.spec).as_bytes()])
+        write_body(sink, &[0; 32], MAX_SPEC, &[spec_record(&self.spec).as_bytes()])
     }
 
     fn decode(head: Head<'_>) -> Result<Packed<Self>> {
@@ -297,7 +309,7 @@ impl sealed::Stored for Program {
     const KIND: Kind = Kind(Family::Ckks, Item::Program);
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
-        write_body(sink, &[0; 32], &[program_record(&self.0).as_bytes()])
+        write_body(sink, &[0; 32], MAX_PROGRAM, &[program_record(&self.0).as_bytes()])
     }
 
     fn decode(head: Head<'_>) -> Result<Packed<Self>> {
@@ -320,7 +332,7 @@ impl sealed::Stored for ProgramKey {
 
     fn encode(&self, sink: &mut Sink<'_>) -> Result<()> {
         let (record, key) = (spec_record(&self.spec.spec), Zeroizing::new(self.key.to_bytes()?));
-        write_body(sink, &self.key.id()?, &[record.as_bytes(), &key])
+        write_body(sink, &self.key.id()?, MAX_SPEC, &[record.as_bytes(), &key])
     }
 
     fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
