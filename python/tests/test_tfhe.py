@@ -115,6 +115,8 @@ def test_data_in_counter_mode_is_transciphered(client, server):
         (lambda client, server: server.random("a", np.uint8, 2, below=[100, 3]), "one bound for all"),
         (lambda client, server: server.random("a", np.uint8, 2, below=[]), "one bound for all"),
         (lambda client, server: tfhe.ClientKey(), "ClientKey.generate"),
+        (lambda client, server: np.tile(server.load(client.encrypt([1, 2])), 2**50), "too large"),
+        (lambda client, server: np.repeat(server.load(client.encrypt([1, 2])), [1, 2**50]), "too large"),
         (lambda client, server: client.decrypt(server.load(client.encrypt(1))), "`compute`"),
         (lambda client, server: server.compute(client.encrypt(1)), "`load`"),
         (lambda client, server: server.load(client.encrypt(1)) + client.encrypt(1), "must be loaded"),

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .. import _shaped
 from .._clear import as_numbers
 from .._errors import UnsupportedError
 from .._native import tfhe as native
 from ._array import LOGICAL, OPERATIONS, REDUCIBLE, Array
-from ._types import bounds, name_of, type_of
+from ._types import bounds, check_size, name_of, type_of
 
 
 def _in_one_type(name: str, values: Sequence[object]) -> list[Array]:
@@ -65,14 +65,26 @@ def _filled(a: Array, fill_value: object, dtype: DTypeLike | None = None) -> Any
     return np.broadcast_to(Array._from(fill_value, type_).astype(name_of(type_)), a.shape)
 
 
-def _rearranging(function: Callable[..., Any]) -> Callable[..., Array]:
+def _tile(A: NDArray[np.uintp], reps: Any) -> Any:
+    """`numpy.tile`, which refuses a result that is too large before it is made."""
+    check_size((A.size, *np.ravel(reps).tolist()))
+    return np.tile(A, reps)
+
+
+def _repeat(a: NDArray[np.uintp], repeats: Any, axis: int | None = None) -> Any:
+    """The same for `numpy.repeat`."""
+    check_size((a.size // max(np.size(repeats), 1), sum(np.ravel(repeats).tolist())))
+    return np.repeat(a, repeats, axis)
+
+
+def _rearranging(name: str, function: Callable[..., Any]) -> Callable[..., Array]:
     def rearranged(a: object, *arguments: object, **options: object) -> Array:
         if (
             not isinstance(a, Array)
             or "out" in options
             or any(isinstance(other, Array) for other in (*arguments, *options.values()))
         ):
-            raise UnsupportedError(f"`numpy.{function.__name__}` takes no `out`, and only its first argument may be encrypted")
+            raise UnsupportedError(f"`numpy.{name}` takes no `out`, and only its first argument may be encrypted")
         return a._rearranged(lambda positions: function(positions, *arguments, **options))
 
     return rearranged
@@ -102,14 +114,16 @@ def _outer(ufunc: np.ufunc, a: object, b: object) -> Any:
 
 
 _METHODS = ["sum", "prod", "min", "max", "argmin", "argmax", "any", "all", "cumsum", "cumprod", "astype"]
-_REARRANGING: list[Callable[..., Any]] = [np.take, np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat]
+_REARRANGING: list[Callable[..., Any]] = [np.take, np.flip, np.fliplr, np.flipud, np.roll, np.rot90]
 _REARRANGING += [np.broadcast_to, np.diagonal, np.delete]
 _REDUCING: list[Any] = [*REDUCIBLE, np.logical_and, np.logical_or, np.logical_xor]
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_shaped.FUNCTIONS,
     **{name: getattr(Array, name) for name in _METHODS},
-    **{function.__name__: _rearranging(function) for function in _REARRANGING},
+    **{function.__name__: _rearranging(function.__name__, function) for function in _REARRANGING},
+    "tile": _rearranging("tile", _tile),
+    "repeat": _rearranging("repeat", _repeat),
     **{f"{ufunc.__name__}.reduce": partial(_reduce, ufunc) for ufunc in _REDUCING},
     **{f"{ufunc.__name__}.accumulate": partial(_accumulate, ufunc) for ufunc in _REDUCING},
     **{f"{ufunc.__name__}.outer": partial(_outer, ufunc) for ufunc in OPERATIONS if ufunc.nin == 2},
