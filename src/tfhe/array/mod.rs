@@ -116,8 +116,8 @@ impl Dense {
 /// Encrypted integers or booleans with a shape, from [`Evaluator::load_array`](super::Evaluator::load_array). Cloning is cheap.
 ///
 /// Its operations give **NumPy's results**, where those of [`Fhe`] give Rust's. Shapes broadcast, and two types are promoted to one
-/// that holds both. `/` and `%` round down, and give 0 for a zero divisor. A sum has at least 64 bits. As with `Fhe`, operations only
-/// record, and a mistake is carried in the result.
+/// that holds both. `/` and `%` round down, and give 0 for a zero divisor. A sum has at least 64 bits. Unlike NumPy's, a shift or a
+/// power keeps the type of its left operand. As with `Fhe`, operations only record, and a mistake is carried in the result.
 ///
 /// ```
 /// use lockstep_fhe::Device;

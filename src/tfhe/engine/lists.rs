@@ -41,7 +41,7 @@ fn fill(
     mut blocks: impl Iterator<Item = usize>,
     slots: &[Slot],
 ) -> Result<()> {
-    let (size, width) = list.geometry();
+    let (size, width) = (list.polynomial_size(), list.glwe_width());
     let quarter = Table::of_residues(0..16, |x| x / PACKED_FACTOR as u8);
     let batch = if list.is_packed() { unpacked_together(machine.lanes()) } else { batch_size(machine) };
     // The host is free once the last batch has started, so that batch is a whole one.

@@ -91,7 +91,7 @@ impl ClientKey {
 
     /// What each block decrypts to, with any bits above its digit.
     fn digits_of(&self, list: &List) -> Result<Digits> {
-        let (secrets, size) = (self.secrets()?, list.geometry().0);
+        let (secrets, size) = (self.secrets()?, list.polynomial_size());
         secrets.keys.admit(&list.keys)?;
         let (large, packing) = (large_factor(secrets)?, secrets.packing());
         let decrypt_glwe = |mask: &[u64; N], bodies: &[u64], digits: &mut [u8]| {

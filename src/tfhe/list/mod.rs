@@ -110,13 +110,21 @@ impl List {
         matches!(*self.blocks, Blocks::Packed { .. })
     }
 
-    /// The coefficients in each polynomial, and the words in a GLWE.
-    pub(super) fn geometry(&self) -> (usize, usize) {
-        let size = self.keys.params.packing_size();
+    /// The coefficients in each polynomial of its GLWE ciphertexts.
+    pub(super) fn polynomial_size(&self) -> usize {
         match *self.blocks {
-            Blocks::Seeded { .. } | Blocks::Compact { .. } => (N, 2 * N),
-            Blocks::Packed { .. } => (size, (RANK + 1) * size),
-            Blocks::Whole(_) => (1, LARGE),
+            Blocks::Seeded { .. } | Blocks::Compact { .. } => N,
+            Blocks::Packed { .. } => self.keys.params.packing_size(),
+            Blocks::Whole(_) => 1,
+        }
+    }
+
+    /// The words in each of its GLWE ciphertexts.
+    pub(super) fn glwe_width(&self) -> usize {
+        match *self.blocks {
+            Blocks::Seeded { .. } | Blocks::Compact { .. } => 2 * N,
+            Blocks::Packed { .. } => (RANK + 1) * self.polynomial_size(),
+            Blocks::Whole(_) => LARGE,
         }
     }
 
@@ -125,7 +133,7 @@ impl List {
         fn write<W: Copy>(to: &mut [u32], mask: &[W], body: &[W], convert: impl Fn(W) -> u32) {
             to.iter_mut().zip(mask.iter().chain(body)).for_each(|(to, &word)| *to = convert(word));
         }
-        let (size, width) = self.geometry();
+        let (size, width) = (self.polynomial_size(), self.glwe_width());
         let mask = glwe * (width - size)..(glwe + 1) * (width - size);
         match &*self.blocks {
             Blocks::Seeded { seed, bodies } => {
