@@ -12,15 +12,17 @@
 // A multi-bit step takes GROUP bits of the key, and has a GGSW ciphertext for each subset of them.
 #define SUBSETS (1 << GROUP)
 
-// What one bootstrap computes, and where its result goes. It has the layout of the reference's `Lookup`.
+// What one bootstrap computes, and where its results go. It has the layout of the reference's `Lookup`.
 typedef struct {
   // The torus value for each input from 0 to 15. Inputs from 16 to 31 give their negations.
   uint table[16];
-  // A torus value that is added to the result's body.
+  // A torus value that is added to each result's body.
   uint offset;
-  // The result's row in the output buffer.
-  uint row;
+  // The rows in the output buffer for the samples at coefficients 0 and N/2. A sample whose row is UNUSED is not written.
+  uint rows[2];
 } Lookup;
+
+#define UNUSED 0xffffffffu
 
 // The modulus switch: rounds a 32-bit torus value to an integer modulo 2N, which is the power of X to rotate by.
 INLINE uint mod_switch(uint word) { return (word + HALF_STEP) >> DROPPED; }
@@ -63,10 +65,14 @@ INLINE uint initial_coefficient(global const Lookup *lookup, uint body, int poly
   return input & 16 ? -word : word;
 }
 
-// Sample extraction, for coefficient j of one polynomial of the final accumulator. From its mask A and body B, the result
-// is the LWE ciphertext (A[0], -A[N - 1], ..., -A[1], B[0] + offset).
+// Sample extraction, for coefficient j of one polynomial of the final accumulator. From its mask A and body B, the sample at
+// coefficient h is the LWE ciphertext (A[h], ..., A[0], -A[N - 1], ..., -A[h + 1], B[h] + offset).
 INLINE void sample_extract(global const Lookup *lookup, int polynomial, int j, uint word, global uint *to) {
-  to += (size_t)lookup->row * LARGE;
-  if (polynomial == 0) to[(N - j) % N] = j ? -word : word;
-  else if (j == 0) to[N] = word + lookup->offset;
+  UNROLL for (int sample = 0; sample < 2; sample++) {
+    const int h = sample * N / 2;
+    if (lookup->rows[sample] == UNUSED) continue;
+    global uint *row = to + (size_t)lookup->rows[sample] * LARGE;
+    if (polynomial == 0) row[(N + h - j) % N] = j > h ? -word : word;
+    else if (j == h) row[N] = word + lookup->offset;
+  }
 }

@@ -24,7 +24,7 @@ pub fn compare(batch: usize, threads: usize, rounds: u64) -> Result<[Duration; 2
     let (mut large, mut small) = (cpu.alloc(batch, LARGE)?, cpu.alloc(batch, host.shape().small())?);
     let key = cpu.load(&Source::Key(host))?;
     let table = std::array::from_fn(|x| (function(x as u64) as u32) << 27);
-    let lookups: Vec<_> = (0..batch as u32).map(|row| Lookup { table, offset: 0, row }).collect();
+    let lookups: Vec<_> = (0..batch as u32).map(|row| Lookup::single(table, row)).collect();
 
     let (peer_client, peer) = tfhe::shortint::gen_keys(PARAM_MESSAGE_2_CARRY_2_KS32_PBS_TUNIFORM_2M128);
     let (peer_table, pool) =

@@ -191,14 +191,33 @@ pub struct Sum {
     pub constant: u32,
 }
 
-/// What one bootstrap computes, and where its result goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+/// What one bootstrap computes, and where its results go.
+///
+/// It has up to two results, which are *samples* of one blind rotation: the coefficients 0 and N/2. Sample 0 is the table's entry
+/// for the input, and sample 1 its entry for the input plus 8. So a table can hold two functions of eight values (Chillotti,
+/// Ligier, Orfila and Tap, "Improved programmable bootstrapping with larger precision and efficient arithmetic circuits for TFHE").
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Lookup {
     /// The torus value for each input from 0 to 15. Inputs from 16 to 31 give their negations.
     pub table: [u32; 16],
-    /// A torus value added to the result.
+    /// A torus value added to each result.
     pub offset: u32,
-    /// The result's row.
-    pub row: u32,
+    /// Each sample's row, or [`Lookup::UNUSED`].
+    pub rows: [u32; 2],
+}
+
+impl Lookup {
+    /// The row of a sample that is not written.
+    pub const UNUSED: u32 = u32::MAX;
+
+    /// A lookup with one result, and no offset.
+    pub const fn single(table: [u32; 16], row: u32) -> Self {
+        Self { table, offset: 0, rows: [row, Self::UNUSED] }
+    }
+
+    /// Each sample that is written, with its row.
+    pub fn samples(&self) -> impl Iterator<Item = (usize, u32)> + use<> {
+        self.rows.into_iter().enumerate().filter(|&(_, row)| row != Self::UNUSED)
+    }
 }

@@ -164,7 +164,7 @@ impl Several {
         let (mut left, mut shares) = (counts[own] as u32.., Vec::new());
         for other in (0..counts.len()).filter(|&other| other != own && counts[other] > 0) {
             let mut chosen: Vec<u32> = left.by_ref().take(counts[other]).collect();
-            chosen.sort_unstable_by_key(|&job| lookups[job as usize].row);
+            chosen.sort_unstable_by_key(|&job| lookups[job as usize].rows);
             shares.push((other, HostCall::take(device, &call, &chosen, inputs, to)?));
         }
         let call = Bootstrap { lookups: lookups[..counts[own]].into() }.into();

@@ -18,7 +18,7 @@ pub(super) fn seconds_for(
     let rows = 0..jobs as u32;
     let (call, [from, to]) = match loaded.map(|loaded| loaded.0) {
         Some(Source::Key(key)) => {
-            let lookups = rows.map(|row| Lookup { row, ..Lookup::default() }).collect();
+            let lookups = rows.map(|row| Lookup::single([0; 16], row)).collect();
             (Call::from(Bootstrap { lookups }), [key.shape().small(), LARGE])
         }
         Some(Source::Ring(ring)) if !ring.moduli().is_empty() => {

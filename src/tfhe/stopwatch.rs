@@ -81,10 +81,8 @@ impl<'a> Stopwatch<'a> {
         let mut choices = host_words::<u64>(count)?;
         Seed::from_os().ok_or(Error::NoRandomness)?.stream(0).fill_below(1 << 36, &mut choices);
         let messages: Vec<_> = choices.iter().map(|choice| (choice >> 32) as u8).collect();
-        let lookup = |(row, choice): (u32, &u64)| Lookup {
-            table: std::array::from_fn(|i| (*choice as u32 >> (2 * i) & 3) << SHIFT),
-            offset: 0,
-            row,
+        let lookup = |(row, choice): (u32, &u64)| {
+            Lookup::single(std::array::from_fn(|i| (*choice as u32 >> (2 * i) & 3) << SHIFT), row)
         };
         let lookups: Vec<_> = (0..).zip(&choices).map(lookup).collect();
         let blocks = self.upload(&messages)?;

@@ -12,11 +12,11 @@ use crate::common::{CPU, PLANS, ty};
 /// The fingerprint of each version, from version 1 on. Add to this list, and never change an entry that has been released.
 const FINGERPRINTS: &[&str] = &[
     "96c11c14f0aa2d2cd5641791c124982126812566b6c826bd035a10e315a6c455",
-    "a63d5d603d26b39845ac50a6fd3c790d666768c1a648174b9a5310a217f68b49",
+    "e6ddfaf7bb773eb2f6022e9cef5ef23adddecedf09960e8897bfd118e56f35c1",
 ];
 
 /// The same for what version 1 lacks, from version 2 on.
-const LATER_FINGERPRINTS: &[&str] = &["219bae44a70b4c20d752381f133131243a6656f656fa65d6684f6e6ef2222ca9"];
+const LATER_FINGERPRINTS: &[&str] = &["0fea203f61446169b96241d341331649c5450eaf1898ad11d981ac8afa6b9a4e"];
 
 /// Each operation of the first release under each plan, on encrypted operands and with a clear last one.
 fn integers(hasher: &mut blake3::Hasher, params: &Params, types: &[Type]) -> Result<()> {

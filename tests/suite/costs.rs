@@ -69,14 +69,18 @@ fn lean_circuits_spend_no_more_bootstraps_than_tfhe_rs() {
 }
 
 #[test]
-fn a_clear_operand_makes_sums_cheaper() {
-    for (plan, operation) in
-        PLANS.into_iter().flat_map(|plan| [Add, Sub, OverflowingAdd, SaturatingSub].map(|op| (plan, op)))
+fn a_clear_operand_makes_shallow_sums_cheaper() {
+    for operation in [Add, Sub, OverflowingAdd, SaturatingSub] {
+        let [clear, encrypted] = [true, false].map(|clear| cost(Shallow, ty("u64"), operation, clear).1);
+        assert!(clear < encrypted, "{operation:?}");
+    }
+}
+
+#[test]
+fn a_lean_sum_takes_one_bootstrap_a_digit() {
+    for (operation, clear) in [(Add, false), (Add, true), (Sub, false), (Sub, true), (OverflowingAdd, false)]
     {
-        assert!(
-            cost(plan, ty("u64"), operation, true).1 < cost(plan, ty("u64"), operation, false).1,
-            "{plan:?} {operation:?}"
-        );
+        assert_eq!(cost(Lean, ty("u64"), operation, clear).1, 32, "{operation:?}");
     }
 }
 
@@ -94,7 +98,7 @@ fn a_chain_propagates_its_carries_once() {
         let split = 63;
         let (add, mul) = (cost(plan, word, Add, false).1, cost(plan, word, Mul, false).1);
         let chain = bootstraps(&|[a, b, c, d]| apply(Add, &apply(Add, &apply(Add, &a, &b), &c), &d));
-        assert!(chain <= add + if plan == Lean { 0 } else { split }, "{plan:?}: {chain}");
+        assert!(chain <= split + if plan == Lean { 0 } else { add }, "{plan:?}: {chain}");
         assert!(bootstraps(&|[a, b, c, _]| apply(Add, &apply(Mul, &a, &b), &c)) <= mul + split);
     }
 }

@@ -16,8 +16,8 @@ on_every_backend!(every_operation_decrypts_rightly_with_known_bytes, the_real_se
 /// change may: another machine must give the same.
 fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
     let known = [
-        (INSECURE_CLASSIC, "b1f626d2077c08979f0659f5c071f67ead244abdb9c823d22de3b519a5518233"),
-        (INSECURE_MULTI_BIT, "9a7336c060a0eb9d177c307fb40b0dd50363f617bd081b50771d6adc3a69d618"),
+        (INSECURE_CLASSIC, "f8261e9f6487a04610cb147d872dd13c85bac6959a79e1d6578a8109baf4b2e3"),
+        (INSECURE_MULTI_BIT, "707fadf5ee5544c006fc235b5f158be1d1c3aafa6a13cf9e773f93127f59fe1a"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);
@@ -54,8 +54,8 @@ fn every_operation_decrypts_rightly_with_known_bytes(device: &Device) {
 
 fn the_real_sets_divide_with_known_bytes(device: &Device) {
     let known = [
-        (Params::CLASSIC, "a9d47312cab3a248587350bfa6dcd64b77301dd2d9a3317963e1a0cc15f855c9"),
-        (Params::MULTI_BIT, "ca78c091bb92df6930236baf5ef9065f268187d37925fb9ca17c274ef1994206"),
+        (Params::CLASSIC, "ff8bba2a2792d07ccfa45018f6b5fcf57b8e78ce4463997f19c29f32d022a05a"),
+        (Params::MULTI_BIT, "1b906d3ba3377095071ca2e50caff192e611e1428ea6ed890656cf17ff6b87b6"),
     ];
     let digests = known.map(|(params, _)| {
         let client = ClientKey::insecure_from_seed(&params, 1);

@@ -70,7 +70,7 @@ fn compressed_results_decrypt_load_and_have_known_bytes(device: &Device) {
     }
     assert_eq!(
         digests.finalize().to_hex().as_str(),
-        "ed36ccd24a65cdb1e4bc4369ca1dbb17f740b8bac487e59af8f2173f5c4185f2"
+        "9edfc1ed6ee0a5c3f361b4a1de32758059fed50e38d79c6aad87522f08870c3a"
     );
 }
 

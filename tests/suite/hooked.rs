@@ -60,7 +60,11 @@ impl Backend for Hooked {
         let cpu = backend(&CPU);
         cpu.run(call, inputs, to)?;
         if flip {
-            let row = if let Call::Bootstrap(call) = call { call.lookups[0].row as usize } else { 0 };
+            let row = if let Call::Bootstrap(call) = call {
+                call.lookups[0].samples().next().unwrap().1 as usize
+            } else {
+                0
+            };
             let mut words = vec![0; to.width()];
             cpu.read(to, row, &mut words)?;
             words[2] ^= 1;

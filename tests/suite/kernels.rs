@@ -82,16 +82,17 @@ fn bootstrap_errors(device: &Device, shape: Shape, word: impl Fn(i64) -> i64) ->
     let key = Arc::new(
         HostKey::new(shape, vec![0; shape.keyswitch_rows() * shape.small()], words.collect()).unwrap(),
     );
-    let mut sample = Bootstrap::samples(&case(shape, 2)).remove(0);
+    let mut sample = Bootstrap::samples(&case(shape, 3)).remove(0);
     let Call::Bootstrap(Bootstrap { lookups }) = &mut sample.call else { unreachable!() };
     // A table entry that is a tie for the first digit, and a power of zero.
     lookups[0].table[3] = 0x1234_5600;
     let lookups = lookups.clone();
     let [from, found] = run(device, Some(&key), &mut sample, &[0]);
     let rows = from.chunks(shape.small()).zip(&lookups);
-    let errors = rows.flat_map(|(from, lookup)| {
-        let expected = torus::bootstrap(&key, from, lookup).into_iter();
-        expected.zip(&found[lookup.row as usize * LARGE..]).map(|(a, b)| f64::from(a.wrapping_sub(*b) as i32))
+    let samples = rows.flat_map(|(from, lookup)| lookup.samples().map(move |sample| (from, lookup, sample)));
+    let errors = samples.flat_map(|(from, lookup, (sample, row))| {
+        let expected = torus::bootstrap(&key, from, lookup, sample).into_iter();
+        expected.zip(&found[row as usize * LARGE..]).map(|(a, b)| f64::from(a.wrapping_sub(*b) as i32))
     });
     errors.collect()
 }
@@ -136,12 +137,17 @@ fn refuses_bad_arguments(device: &Device) {
         backend.run(&Keyswitch { count: 1 }.into(), Inputs { tables: key, from: &[] }, &mut small),
         "not 0",
     );
-    refused(
-        Bootstrap { lookups: vec![Lookup::default(); 2] }.run(backend, key, [&small], &mut large),
-        "same row",
-    );
-    let lookups = vec![Lookup { row: 2, ..Lookup::default() }];
-    refused(Bootstrap { lookups }.run(backend, key, [&small], &mut large), "do not fit");
+    const UNUSED: u32 = Lookup::UNUSED;
+    for (rows, cause) in [
+        (&[[0, UNUSED], [0, UNUSED]][..], "same row"),
+        (&[[0, 1], [1, UNUSED]], "same row"),
+        (&[[1, 1]], "same row"),
+        (&[[2, UNUSED]], "do not fit"),
+        (&[[0, 2]], "do not fit"),
+    ] {
+        let lookups = rows.iter().map(|&rows| Lookup { table: [0; 16], offset: 0, rows }).collect();
+        refused(Bootstrap { lookups }.run(backend, key, [&small], &mut large), cause);
+    }
     let stranger = if device.name() == CPU.name() { &OPENCL } else { &CPU };
     refused(lockstep_fhe::unstable::backend(stranger).write(&mut large, 0, &[0; LARGE]), "another backend");
     assert!(matches!(backend.alloc(1 << 31, 1 << 20), Err(Fault::OutOfMemory(_))));

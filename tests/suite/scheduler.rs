@@ -52,6 +52,23 @@ fn a_chain_of_100_000_operations_is_linear() {
     }
 }
 
+/// The last digit of a lean sum and its overflow are the two results of one bootstrap.
+#[test]
+fn either_result_of_a_bootstrap_has_the_same_bytes_alone() {
+    let (client, server) = quick_keys();
+    let operands = [200u8, 100].map(|value| client.encrypt(value));
+    let build = || server.load(&operands[0]).unwrap().overflowing_add(server.load(&operands[1]).unwrap());
+    let together = build();
+    assert_eq!(server.evaluate(&together).unwrap().bootstraps, 4);
+    let (sum, overflow) = server.compute(&together).unwrap();
+    assert_eq!((client.decrypt(&sum), client.decrypt(&overflow)), (Ok(44), Ok(true)));
+    assert_eq!(server.compute(build().0).unwrap().digest(), sum.digest());
+    assert_eq!(server.compute(build().1).unwrap().digest(), overflow.digest());
+    let in_turn = build();
+    assert_eq!(server.compute(&in_turn.1).unwrap().digest(), overflow.digest());
+    assert_eq!(server.compute(&in_turn.0).unwrap().digest(), sum.digest());
+}
+
 #[test]
 fn a_long_chain_is_dropped_without_recursion() {
     let engine = Engine::simulator(Plan::Lean, 1);

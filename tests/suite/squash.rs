@@ -39,7 +39,7 @@ fn squashed_values_decrypt_rightly_with_known_bytes(device: &Device) {
     assert_eq!(
         digests,
         [
-            "740d899983ce47a3d1f296832e15e39ec5f1b2dc61b6ce206f0de337d2db3fe2",
+            "dca7da63114e6d1bbd196ee810533b10731620ea5c21f8474dda86c5cf28b820",
             "08d7c78e31a05571448fadab2017b70bfe5c3303485d92fdb964da69e86ea36c"
         ]
     );

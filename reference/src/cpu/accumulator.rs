@@ -53,11 +53,10 @@ pub(super) fn start(lookup: &Lookup, power: usize, pair: &mut [u32]) {
     }
 }
 
-/// Writes the constant coefficient of a mask and a body as an LWE ciphertext.
-pub(super) fn extract(lookup: &Lookup, pair: &[u32], to: &mut [u32]) {
-    to[0] = pair[0];
-    for (to, word) in to[1..N].iter_mut().zip(pair[..N].iter().rev()) {
-        *to = word.wrapping_neg();
-    }
-    to[N] = pair[N].wrapping_add(lookup.offset);
+/// Writes one coefficient of a mask and a body as an LWE ciphertext, and adds an offset to it.
+pub(super) fn extract(pair: &[u32], coefficient: usize, offset: u32, to: &mut [u32]) {
+    let (low, high) = pair[..N].split_at(coefficient + 1);
+    let words = low.iter().rev().copied().chain(high.iter().rev().map(|word| word.wrapping_neg()));
+    to.iter_mut().zip(words).for_each(|(to, word)| *to = word);
+    to[N] = pair[N + coefficient].wrapping_add(offset);
 }

@@ -108,7 +108,14 @@ impl Runs<kernels::Bootstrap> for Cpu {
                 }
                 let mut to = to.lock();
                 for (lookup, pair) in lookups.iter().zip(accumulators.chunks(2 * N)) {
-                    accumulator::extract(lookup, pair, &mut to[lookup.row as usize * LARGE..]);
+                    for (sample, row) in lookup.samples() {
+                        accumulator::extract(
+                            pair,
+                            sample * N / 2,
+                            lookup.offset,
+                            &mut to[row as usize * LARGE..],
+                        );
+                    }
                 }
             })
         };

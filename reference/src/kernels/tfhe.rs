@@ -48,11 +48,11 @@ pub struct Bootstrap {
 impl Kernel for Bootstrap {
     const NAME: &str = "bootstrap";
     const FAMILY: Family = Family::Tfhe;
-    const KNOWN_ANSWER: &str = "6fd7acaab0b942cfdf2041a80a11062aa4e90d22e95a0f062c8c235a240ce5b5";
+    const KNOWN_ANSWER: &str = "b1bef2301e984a2796650553d3c973575517cabe8ffd210da780976cf5ac3dc1";
 
     fn check(&self, inputs: Inputs<'_>, to: &Rows) -> Result<()> {
         inputs.source(0)?.holds(self.lookups.len(), inputs.bootstrap_key()?.small())?;
-        to.holds(require_distinct(self.lookups.iter().map(|lookup| lookup.row))?, LARGE)
+        to.holds(require_distinct(self.lookups.iter().flat_map(Lookup::samples).map(|(_, row)| row))?, LARGE)
     }
 
     fn jobs(&self, _: Inputs<'_>) -> usize {
@@ -61,15 +61,25 @@ impl Kernel for Bootstrap {
 
     fn select(&self, chosen: &[u32], _: Inputs<'_>, footprint: &mut Footprint) -> Self {
         footprint.read(0, chosen.iter().copied());
-        let moved = |lookup: Lookup| Lookup { row: footprint.write([lookup.row]), ..lookup };
+        let moved = |mut lookup: Lookup| {
+            lookup.samples().for_each(|(sample, row)| lookup.rows[sample] = footprint.write([row]));
+            lookup
+        };
         Self { lookups: pick(&self.lookups, chosen, moved) }
     }
 
     fn samples(case: &Case) -> Vec<HostCall> {
         let mut lookups = case.arbitrary::<Lookup>("lookups", case.batch);
-        lookups.iter_mut().rev().zip(0..).for_each(|(lookup, row)| lookup.row = row);
+        // The lookups have both samples, the first and the second in turn. Their rows run backward.
+        let mut rows = 0;
+        for (index, lookup) in lookups.iter_mut().enumerate().rev() {
+            lookup.rows = [index % 3 != 2, index % 3 != 1].map(|is_used| {
+                rows += u32::from(is_used);
+                if is_used { rows - 1 } else { Lookup::UNUSED }
+            });
+        }
         let from = case.rows("small", case.shape.small());
-        vec![HostCall::new(Self { lookups }, [from], HostRows::blank(case.batch, LARGE))]
+        vec![HostCall::new(Self { lookups }, [from], HostRows::blank(rows as usize, LARGE))]
     }
 }
 

@@ -12,7 +12,7 @@ use super::values::ValueSet;
 pub(crate) const MAX_WEIGHT: u32 = 5;
 
 /// A weighted sum of nodes, and a constant. The terms in use come first.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Linear {
     nodes: [NodeId; TERMS],
     weights: [i8; TERMS],

@@ -10,7 +10,7 @@ use crate::fallible::{Margin, check_room, grow, reserve};
 use crate::{Error, Result};
 
 /// The bytes for each node that a computation takes to list the nodes that it needs.
-const LISTING_BYTES: usize = 32;
+const LISTING_BYTES: usize = 36;
 /// The bytes for each node that the hash map takes at worst: an entry and a control byte, in a table that is 7/16 full.
 const MAP_BYTES: usize = (size_of::<(u128, NodeId)>() + 1) * 16 / 7 + 1;
 

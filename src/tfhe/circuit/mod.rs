@@ -10,7 +10,7 @@ mod values;
 
 pub(super) use block::{Block, Linear, MAX_WEIGHT};
 pub(super) use graph::{Graph, NodeId, Slot, State};
-pub(super) use table::{SHIFT, Table};
+pub(super) use table::{SECOND, SHIFT, Table, members};
 use values::ValueSet;
 
 use crate::fallible::{Margin, grow};
@@ -28,6 +28,14 @@ pub enum Plan {
     Lean,
     /// Few levels of bootstraps: best for the latency of an operation on a GPU.
     Shallow,
+}
+
+/// How a function of a block is computed.
+enum Function {
+    /// With no bootstrap. This is its result.
+    Free(Block),
+    /// By a table, which can give these values.
+    Table(Table, ValueSet),
 }
 
 /// Adds one operation's nodes to a graph.
@@ -63,22 +71,47 @@ impl<'a> Circuit<'a> {
 
     /// A programmable bootstrap: `f(x)`, with no more noise than one bootstrap leaves.
     pub fn lookup(&mut self, x: Block, f: impl Fn(i32) -> i32) -> Block {
+        let function = self.function(x, f);
+        self.apply(x, function)
+    }
+
+    /// `f(x)` and `g(x)`. They take only one bootstrap if `x` has at most eight values in a row.
+    pub fn lookup_pair(&mut self, x: Block, f: impl Fn(i32) -> i32, g: impl Fn(i32) -> i32) -> [Block; 2] {
+        let mut functions = [self.function(x, f), self.function(x, g)];
+        if let [Function::Table(first, _), Function::Table(second, _)] = &mut functions
+            && let Some(pair) = Table::pair([*first, *second])
+        {
+            [*first, *second] = pair;
+        }
+        functions.map(|function| self.apply(x, function))
+    }
+
+    fn apply(&mut self, x: Block, function: Function) -> Block {
+        match function {
+            Function::Free(result) => result,
+            Function::Table(table, outputs) => Block::node(self.bootstrap(x.linear, table), outputs),
+        }
+    }
+
+    fn function(&mut self, x: Block, f: impl Fn(i32) -> i32) -> Function {
         let outputs = x.values.map(&f);
         let first = x.min();
         if !x.is_sound() || outputs == ValueSet::NONE {
-            return self.refuse("a block is past the limits on range or noise");
+            return Function::Free(self.refuse("a block is past the limits on range or noise"));
         }
         if outputs.len() == 1 {
-            return Block::constant(outputs.min());
+            return Function::Free(Block::constant(outputs.min()));
         }
         // A function that only adds a constant, or negates and adds one, needs no bootstrap.
         let is_linear =
             |slope: &i32| x.values.iter().all(|value| f(value) - f(first) == slope * (value - first));
         if let Some(slope) = [1, -1].iter().filter(|_| x.weight() == 1).find(|slope| is_linear(slope)) {
-            return (x - first) * *slope + f(first);
+            return Function::Free((x - first) * *slope + f(first));
         }
-        let Some(table) = Table::new(x.values, f) else { return self.refuse("no bootstrap has this table") };
-        Block::node(self.bootstrap(x.linear, table), outputs)
+        match Table::new(x.values, f) {
+            Some(table) => Function::Table(table, outputs),
+            None => Function::Free(self.refuse("no bootstrap has this table")),
+        }
     }
 
     /// A bootstrap of a program, which has been verified.
@@ -196,6 +229,26 @@ mod tests {
             let x = wide(c, a, b);
             c.lookup(x, |x| x & 3)
         }));
+    }
+
+    #[test]
+    fn two_functions_share_a_bootstrap_only_if_their_input_has_eight_values_at_most() {
+        let mut graph = Graph::default();
+        let [a, b, bit] = [3, 3, 1].map(|max| graph.input(0, max));
+        let mut c = Circuit::new(&mut graph, Plan::Lean, &MARGIN);
+        for (x, fits) in [(a + b + bit, true), (a - b - bit, true), (a + b + bit * 2, false)] {
+            let tables = c.lookup_pair(x, |x| x & 3, |x| x >> 2).map(|result| {
+                match c.graph.node(result.linear.nodes().next().unwrap()).state {
+                    State::Pending { table, .. } => table,
+                    State::Stored(_) => unreachable!(),
+                }
+            });
+            assert_eq!(Table::is_pair(tables.each_ref()), fits);
+            for value in x.values.iter() {
+                let found = tables.map(|table| i32::from(table.at((value & 31) as u8)));
+                assert_eq!(found, [value & 3, value >> 2 & 31]);
+            }
+        }
     }
 
     #[test]

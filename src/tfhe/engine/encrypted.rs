@@ -278,8 +278,7 @@ impl Machine for Encrypted {
     }
 
     fn run(&mut self, jobs: &[Job]) -> Result<()> {
-        let (sums, lookups): (Vec<_>, Vec<_>) =
-            jobs.iter().map(|job| (job.input, job.table.lookup(job.slot))).unzip();
+        let (sums, lookups): (Vec<_>, Vec<_>) = jobs.iter().map(|job| (job.input, job.lookup)).unzip();
         self.combine_and_switch(&sums)?;
         self.bootstrap(lookups)
     }

@@ -1,18 +1,19 @@
 //! What runs a schedule: a backend on ciphertexts, or the simulator on clear numbers.
 
 use lockstep_reference::kernels::ExtractJob;
-use lockstep_reference::tfhe::Sum;
+use lockstep_reference::tfhe::{Lookup, Sum};
 
 use crate::tfhe::PackingKey;
 use crate::tfhe::circuit::{Graph, Slot, Table};
 use crate::{Error, Result};
 
-/// One bootstrap, with its inputs and its result in slots.
+/// One bootstrap. The rows of its inputs and of its results are slots.
 #[derive(Clone, Copy)]
 pub(super) struct Job {
     pub input: Sum,
-    pub table: Table,
-    pub slot: Slot,
+    pub lookup: Lookup,
+    /// A bit for each input, modulo 32, that the circuit allows for.
+    pub reachable: u32,
 }
 
 /// Some GLWE ciphertexts, and the blocks to take from them. A job's target is a slot.

@@ -3,13 +3,16 @@
 //! A *segment* is the nodes that are scheduled together. A *level* is bootstraps that do not depend on each other, and a
 //! *batch* is as much of a level as one call to the machine takes.
 
+use std::iter::once;
+use std::ops::Range;
+
 use lockstep_reference::tfhe::{Sum, TERMS};
 use rustc_hash::FxHashSet;
 
 use super::machine::{Job, Width};
 use crate::Result;
 use crate::fallible::{check_room, collect, push, reserve, sparse_zeros};
-use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State};
+use crate::tfhe::circuit::{Graph, Linear, NodeId, SHIFT, Slot, State, Table};
 
 /// A lane runs one bootstrap at a time. A level with more than this many for each lane is split into batches.
 pub(super) const BATCH_PER_LANE: usize = 128;
@@ -17,15 +20,18 @@ pub(super) const BATCH_PER_LANE: usize = 128;
 /// The most bootstraps that are scheduled together, which bounds the host's memory for a schedule.
 pub(super) const MAX_SEGMENT: usize = 1 << 20;
 /// A bound on the bytes that scheduling takes for each bootstrap. A chain takes the most, with a level and a batch for each.
-const BYTES_PER_TASK: usize = 448;
+const BYTES_PER_BOOTSTRAP: usize = 576;
 
 /// The most intermediate results that a schedule keeps at once, at 8 KiB each. A segment that would keep more is shortened.
 fn max_intermediates(lanes: usize) -> usize {
     (1024 * lanes).clamp(1 << 16, 1 << 18)
 }
 
-/// The pending nodes that the roots depend on, oldest first, so that each comes after its inputs.
-pub(super) fn needed(graph: &Graph, mut roots: impl Iterator<Item = NodeId>) -> Result<Vec<NodeId>> {
+/// The nodes that one bootstrap makes: the two of a [pair](Table::pair), or one node twice.
+pub(super) type Made = [NodeId; 2];
+
+/// The bootstraps that the roots wait for, oldest first, so that each comes after its inputs.
+pub(super) fn needed(graph: &Graph, mut roots: impl Iterator<Item = NodeId>) -> Result<Vec<Made>> {
     let mut seen: Vec<bool> = sparse_zeros(graph.id_bound())?;
     let mut stack = Vec::new();
     let mut found = Vec::new();
@@ -39,7 +45,17 @@ pub(super) fn needed(graph: &Graph, mut roots: impl Iterator<Item = NodeId>) -> 
         }
     }
     found.sort_unstable();
-    collect(found.len(), found.into_iter().map(|(_, id)| id))
+    // The nodes of a pair are built one after the other.
+    let is_pair = |&(_, first): &(u64, NodeId), &(_, second): &(u64, NodeId)| match (
+        &graph.node(first).state,
+        &graph.node(second).state,
+    ) {
+        (State::Pending { input, table }, State::Pending { input: other_input, table: other }) => {
+            Table::is_pair([table, other]) && input == other_input
+        }
+        _ => false,
+    };
+    collect(found.len(), found.chunk_by(is_pair).map(|nodes| [nodes[0].1, nodes[nodes.len() - 1].1]))
 }
 
 /// A linear combination as a machine takes it. `pending_slot` gives the slot of a term that is not stored yet, from its
@@ -59,6 +75,9 @@ pub(super) fn sum(graph: &Graph, linear: &Linear, pending_slot: impl Fn(usize) -
 /// A pending node, within one schedule.
 struct Task {
     node: NodeId,
+    /// How many tasks its bootstrap does, from this one on: 1 alone, 2 for the first of a pair, and 0 for the second. Levels and
+    /// batches list only those tasks that lead a bootstrap.
+    leads: u8,
     /// For each term, the task that makes it, unless it is stored already.
     producers: [Option<u32>; TERMS],
     /// The last batch that reads its result, or [`KEPT`].
@@ -80,6 +99,11 @@ impl Task {
     }
 }
 
+/// The tasks of the bootstrap that task `i` leads.
+fn led_by(tasks: &[Task], i: usize) -> Range<usize> {
+    i..i + usize::from(tasks[i].leads)
+}
+
 /// The work for some nodes. No node changes until [`Schedule::commit`], so a run that fails loses no value.
 pub(super) struct Schedule {
     pub batches: Vec<Vec<Job>>,
@@ -95,19 +119,19 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// Schedules the nodes, or only the oldest of them if their intermediate results would take too much memory. The
-    /// nodes' inputs are either among them or stored.
-    pub fn for_oldest(graph: &mut Graph, nodes: &[NodeId], width: Width) -> Result<Self> {
-        check_room::<[u8; BYTES_PER_TASK]>(nodes.len())?;
-        let (mut length, limit) = (nodes.len(), max_intermediates(width.lanes));
+    /// Schedules the bootstraps, or only the oldest of them if their intermediate results would take too much memory. Their
+    /// inputs are either stored or made by them.
+    pub fn for_oldest(graph: &mut Graph, bootstraps: &[Made], width: Width) -> Result<Self> {
+        check_room::<[u8; BYTES_PER_BOOTSTRAP]>(bootstraps.len())?;
+        let (mut length, limit) = (bootstraps.len(), max_intermediates(width.lanes));
         loop {
-            let mut tasks = tasks(graph, &nodes[..length])?;
+            let mut tasks = tasks(graph, &bootstraps[..length])?;
             let levels = levels(&mut tasks, width);
             let batches: Vec<_> =
                 levels.iter().flat_map(|level| level.chunks(BATCH_PER_LANE * width.lanes)).collect();
             let (deaths, peak) = lifetimes(&mut tasks, &batches);
             // Work that is alike needs memory in proportion to its length. This aims at 7/8 of the limit.
-            let fitting = tasks.len() as u64 * limit as u64 * 7 / 8 / peak.max(1) as u64;
+            let fitting = length as u64 * limit as u64 * 7 / 8 / peak.max(1) as u64;
             length = fitting.min(MAX_SEGMENT as u64) as usize;
             if peak <= limit {
                 graph.reserve_slots(tasks.len())?;
@@ -133,16 +157,22 @@ impl Schedule {
         for (batch, deaths) in batches.iter().zip(deaths) {
             spare.extend(deaths.iter().map(|&i| tasks[i].slot));
             let job = |&i: &usize| {
-                tasks[i].slot = spare.pop().unwrap_or_else(|| {
-                    self.slots.push(graph.take_slot());
-                    self.slots[self.slots.len() - 1]
-                });
-                let Task { node, producers, slot, .. } = &tasks[i];
+                for task in led_by(tasks, i) {
+                    tasks[task].slot = spare.pop().unwrap_or_else(|| {
+                        self.slots.push(graph.take_slot());
+                        self.slots[self.slots.len() - 1]
+                    });
+                }
+                let Task { node, leads, producers, slot, .. } = &tasks[i];
                 let State::Pending { input, table } = &graph.node(*node).state else { return None };
                 let input = sum(graph, input, |term| {
                     producers[term].map_or(0, |producer| tasks[producer as usize].slot)
                 });
-                Some(Job { input, table: *table, slot: *slot })
+                let mut lookup = table.lookup(*slot);
+                if *leads == 2 {
+                    lookup.rows[1] = tasks[i + 1].slot;
+                }
+                Some(Job { input, lookup, reachable: table.reachable })
             };
             let mut jobs = Vec::with_capacity(batch.len());
             jobs.extend(batch.iter().filter_map(job));
@@ -162,19 +192,23 @@ impl Schedule {
 }
 
 /// A task for each node, with its producers and its height.
-fn tasks(graph: &Graph, nodes: &[NodeId]) -> Result<Vec<Task>> {
+fn tasks(graph: &Graph, bootstraps: &[Made]) -> Result<Vec<Task>> {
     // Each node's task, counted from 1, or 0 if it has none.
     let mut index: Vec<u32> = sparse_zeros(graph.id_bound())?;
     let mut tasks: Vec<Task> = Vec::new();
-    reserve(&mut tasks, nodes.len())?;
-    for &node in nodes {
+    let nodes = bootstraps.iter().flat_map(|&[first, last]| {
+        let is_pair = first != last;
+        once((first, 1 + u8::from(is_pair))).chain(is_pair.then_some((last, 0)))
+    });
+    reserve(&mut tasks, nodes.clone().count())?;
+    for (node, leads) in nodes {
         if let State::Pending { input, .. } = &graph.node(node).state {
             let mut producers = [None; TERMS];
             producers
                 .iter_mut()
                 .zip(input.nodes())
                 .for_each(|(producer, node)| *producer = index[node as usize].checked_sub(1));
-            tasks.push(Task { node, producers, last_read: 0, height: 0, level: 0, batch: 0, slot: 0 });
+            tasks.push(Task { node, leads, producers, last_read: 0, height: 0, level: 0, batch: 0, slot: 0 });
             index[node as usize] = tasks.len() as u32;
         }
     }
@@ -183,6 +217,9 @@ fn tasks(graph: &Graph, nodes: &[NodeId]) -> Result<Vec<Task>> {
         // A reference that no task accounts for is from a value, or from a node of a later segment.
         if graph.node(tasks[i].node).references > readers[i] {
             tasks[i].last_read = KEPT;
+        }
+        if tasks[i].leads == 0 {
+            tasks[i - 1].height = tasks[i - 1].height.max(tasks[i].height);
         }
         for producer in tasks[i].producers() {
             readers[producer] += 1;
@@ -198,7 +235,7 @@ fn lifetimes(tasks: &mut [Task], batches: &[&[usize]]) -> (Vec<Vec<usize>>, usiz
     for (number, &i) in
         batches.iter().enumerate().flat_map(|(number, batch)| batch.iter().map(move |i| (number, i)))
     {
-        tasks[i].batch = number;
+        led_by(tasks, i).for_each(|task| tasks[task].batch = number);
         tasks[i]
             .producers()
             .for_each(|producer| tasks[producer].last_read = tasks[producer].last_read.max(number));
@@ -221,7 +258,7 @@ fn lifetimes(tasks: &mut [Task], batches: &[&[usize]]) -> (Vec<Vec<usize>>, usiz
 fn levels(tasks: &mut [Task], width: Width) -> Vec<Vec<usize>> {
     let depth = tasks.iter().map(|task| task.height as usize + 1).max().unwrap_or(0);
     let mut latest = vec![Vec::new(); depth];
-    for (i, task) in tasks.iter().enumerate() {
+    for (i, task) in tasks.iter().enumerate().filter(|(_, task)| task.leads > 0) {
         latest[depth - 1 - task.height as usize].push(i);
     }
     for number in 1..=depth {
@@ -235,7 +272,7 @@ fn levels(tasks: &mut [Task], width: Width) -> Vec<Vec<usize>> {
         let candidates = later.iter().flatten().copied().take(16 * width.lanes + 64);
         let idle = width.idle(level.len());
         level.extend(candidates.filter(ready).take(idle));
-        level.iter().for_each(|&i| tasks[i].level = number as u32);
+        level.iter().for_each(|&i| led_by(tasks, i).for_each(|task| tasks[task].level = number as u32));
     }
     latest
 }

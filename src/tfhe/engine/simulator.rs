@@ -7,7 +7,7 @@ use lockstep_reference::tfhe::Sum;
 
 use super::machine::{Job, Machine, copies};
 use crate::fallible::{grow, zeros};
-use crate::tfhe::circuit::{SHIFT, Slot};
+use crate::tfhe::circuit::{SECOND, SHIFT, Slot};
 use crate::{Error, Result};
 
 pub(super) struct Simulator {
@@ -49,19 +49,19 @@ impl Machine for Simulator {
 
     fn run(&mut self, jobs: &[Job]) -> Result<()> {
         let inputs = self.read(&jobs.iter().map(|job| job.input).collect::<Vec<_>>())?;
-        for (job, inputs) in jobs.iter().zip(inputs.chunks(self.inputs)) {
-            let lookup = job.table.lookup(job.slot);
-            let mut seen = 0;
-            for (to, input) in self.store[job.slot as usize * self.inputs..].iter_mut().zip(inputs) {
-                // The table is negacyclic: with the padding bit set, a bootstrap gives minus the entry.
-                let negated = (*input as i32 >> 31) as u32;
-                let input = input >> SHIFT;
-                let entry = (lookup.table[input as usize % 16] ^ negated).wrapping_sub(negated);
-                *to = entry.wrapping_add(lookup.offset);
-                seen |= 1u32 << input;
-            }
-            if seen & !job.table.reachable != 0 {
+        for (Job { lookup, reachable, .. }, inputs) in jobs.iter().zip(inputs.chunks(self.inputs)) {
+            if inputs.iter().fold(0, |seen, input| seen | 1u32 << (input >> SHIFT)) & !reachable != 0 {
                 return Err(Error::Internal("a block took a value that its circuit had ruled out".into()));
+            }
+            for (sample, slot) in lookup.samples() {
+                for (to, input) in self.store[slot as usize * self.inputs..].iter_mut().zip(inputs) {
+                    let input = input.wrapping_add((sample as u32 * u32::from(SECOND)) << SHIFT);
+                    // The table is negacyclic: with the padding bit set, a bootstrap gives minus the entry.
+                    let negated = (input as i32 >> 31) as u32;
+                    let entry =
+                        (lookup.table[(input >> SHIFT) as usize % 16] ^ negated).wrapping_sub(negated);
+                    *to = entry.wrapping_add(lookup.offset);
+                }
             }
         }
         Ok(())

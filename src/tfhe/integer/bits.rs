@@ -48,7 +48,7 @@ pub(crate) fn reversed(c: &mut Circuit<'_>, x: &[Block]) -> Vec<Block> {
 }
 
 pub(crate) fn to_bits(c: &mut Circuit<'_>, x: &[Block]) -> Vec<Block> {
-    x.iter().flat_map(|&digit| [0, 1].map(|place| c.lookup(digit, |digit| digit >> place & 1))).collect()
+    x.iter().flat_map(|&digit| c.lookup_pair(digit, |digit| digit & 1, |digit| digit >> 1)).collect()
 }
 
 /// The digits that hold some bits, least significant first.

@@ -47,6 +47,10 @@ pub(super) struct Carries {
     built: FxHashMap<(usize, usize, i32), Block>,
     /// The ripple so far, each carry at whatever weight it was first asked for.
     rippled: Vec<Block>,
+    /// Another function that the caller wants of every position's block, and its results so far. It shares the bootstrap of the
+    /// position's state.
+    by_product: Option<fn(i32) -> i32>,
+    by_products: Vec<Option<Block>>,
 }
 
 impl Carries {
@@ -63,6 +67,8 @@ impl Carries {
             levels_allowed: 0,
             built: FxHashMap::default(),
             rippled: vec![Block::zero()],
+            by_product: None,
+            by_products: Vec::new(),
         }
     }
 
@@ -70,6 +76,31 @@ impl Carries {
     /// as many levels as that one does.
     pub fn all_at_once(self) -> Self {
         Self { levels_allowed: levels_to_reach(self.leaves.len()), ..self }
+    }
+
+    /// The same network, which also computes a function of each position's block.
+    pub fn with_by_product(self, f: fn(i32) -> i32) -> Self {
+        Self { by_product: Some(f), by_products: vec![None; self.leaves.len()], ..self }
+    }
+
+    /// That function's results. Those of positions whose states no carry has needed take bootstraps of their own.
+    pub fn by_products(self, c: &mut Circuit<'_>) -> Vec<Block> {
+        let Some(f) = self.by_product else { return Vec::new() };
+        let positions = self.by_products.into_iter().zip(self.leaves);
+        positions.map(|(made, leaf)| made.unwrap_or_else(|| c.lookup(leaf.block, f))).collect()
+    }
+
+    /// A function of the state of position `i`.
+    fn of_leaf(&mut self, c: &mut Circuit<'_>, i: usize, f: impl Fn(i32) -> i32) -> Block {
+        let Leaf { block, state } = self.leaves[i];
+        match self.by_product.filter(|_| self.by_products[i].is_none()) {
+            Some(by_product) => {
+                let [result, other] = c.lookup_pair(block, |value| f(state(value)), by_product);
+                self.by_products[i] = Some(other);
+                result
+            }
+            None => c.lookup(block, |value| f(state(value))),
+        }
     }
 
     /// Here a carry says that some earlier digit is not zero.
@@ -87,9 +118,7 @@ impl Carries {
         }
         let carry = match levels_to_reach(i) {
             0 => Block::zero(),
-            1 => {
-                c.lookup(self.leaves[0].block, |value| weight * i32::from((self.leaves[0].state)(value) > 0))
-            }
+            1 => self.of_leaf(c, 0, |state| weight * i32::from(state > 0)),
             levels => {
                 // Within a group of four, the carry into the group and the positions' own states are enough, as in Brent and
                 // Kung's adder. That takes one more level, but no state of a part of the group.
@@ -131,11 +160,13 @@ impl Carries {
         if let Some(&state) = self.built.get(&key) {
             return state;
         }
-        let leaf = match run.len() {
-            1 => self.leaves[run.start],
-            length => Leaf::sign_of(self.weighted_states(c, run, 4usize.pow((length - 1).ilog(4)))),
+        let state = match run.len() {
+            1 => self.of_leaf(c, run.start, |state| weight * state),
+            length => {
+                let states = self.weighted_states(c, run, 4usize.pow((length - 1).ilog(4)));
+                c.lookup(states, |states| weight * states.signum())
+            }
         };
-        let state = c.lookup(leaf.block, |value| weight * (leaf.state)(value));
         self.built.insert(key, state);
         state
     }

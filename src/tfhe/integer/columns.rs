@@ -176,7 +176,8 @@ fn take_group(terms: &mut VecDeque<Block>) -> Block {
 
 /// A block's low digit, and its carry if it can have one.
 fn split(c: &mut Circuit<'_>, block: Block) -> (Block, Option<Block>) {
-    (c.lookup(block, |value| value & 3), (block.max() > 3).then(|| c.lookup(block, |value| value >> 2)))
+    let [low, high] = c.lookup_pair(block, |value| value & 3, |value| value >> 2);
+    (low, (block.max() > 3).then_some(high))
 }
 
 /// Propagates the carries of columns from [`Sum::columns`], and gives digits.
@@ -208,30 +209,16 @@ pub(crate) fn propagate_carries(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<B
     lookahead(c, &columns)
 }
 
-/// A ripple-carry adder, at two bootstraps a column. A clear operand can save one bootstrap in four. If a column and its
-/// carry add up to `sum` from 1 to 6, the carry out is `(sum - 1) / 3`. So `(3 * next + sum - 1) / 3` is the next column
-/// with its carry, and that carry needs no bootstrap of its own.
+/// A ripple-carry adder. A column of two digits takes one bootstrap, which gives both its digit and its carry, and a larger
+/// column takes two.
 fn ripple(c: &mut Circuit<'_>, columns: &[Block]) -> Vec<Block> {
-    let (mut columns, mut digits, mut carry) = (columns.iter(), Vec::new(), Block::zero());
-    while let Some(&column) = columns.next() {
-        let sum = column + carry;
-        let (low, high) = split(c, sum);
-        digits.push(low);
+    let mut carry = Block::zero();
+    let digit = |&column: &Block| {
+        let (low, high) = split(c, column + carry);
         carry = high.unwrap_or_else(Block::zero);
-        let light =
-            |column: &Block| column.weight() == 1 && column.max() - column.min() <= 3 && column.max() <= 6;
-        if let Some(&next) = columns.as_slice().first().filter(|next| light(next) && light(&column))
-            && sum.weight() == 2
-            && sum.min() >= 1
-            && sum.max() <= (sum.min() + 4).min(6)
-        {
-            let thirds = next * 3 + sum - 1;
-            digits.push(c.lookup(thirds, |thirds| (thirds / 3) & 3));
-            carry = c.lookup(thirds, |thirds| thirds / 12);
-            columns.next();
-        }
-    }
-    digits
+        low
+    };
+    columns.iter().map(digit).collect()
 }
 
 /// A carry-lookahead adder. A column over 3 generates a carry, one of exactly 3 propagates it, and a smaller one kills it.

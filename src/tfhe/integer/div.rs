@@ -7,7 +7,6 @@ use super::carries::{Carries, Leaf};
 use super::columns::Sum;
 use super::compare::any_nonzero;
 use super::mul::doubled;
-use super::select::select_digit;
 use super::sign::{NEGATE, abs, is_negative, negate_if};
 use super::{Number, div_clear};
 use crate::tfhe::Plan;
@@ -86,46 +85,65 @@ impl Multiple {
         })
     }
 
-    /// Starts on `remainder - self`: the borrow into each digit, and out of the last.
+    /// The digits to subtract from a remainder of this width.
+    fn subtrahend(&self, width: usize) -> impl Iterator<Item = Block> {
+        self.digits[..width - 1].iter().copied().chain([self.tops[width - 1]])
+    }
+
+    /// Subtracts the multiple if it is at most the remainder, and gives [`FITS`] if so, or else 0.
+    ///
+    /// One bootstrap gives both a digit of the difference and its borrow. Another gives what must be added to that digit to restore
+    /// the remainder's, or zero. So the remainder's digits have twice the noise of clean ones.
+    fn subtract_if_it_fits(&self, c: &mut Circuit<'_>, remainder: &mut [Block]) -> Block {
+        let (mut borrow, mut difference) = (Block::zero(), Vec::with_capacity(remainder.len()));
+        for (i, (&own, other)) in remainder.iter().zip(self.subtrahend(remainder.len())).enumerate() {
+            let weight = if i + 1 == remainder.len() { FITS } else { 1 };
+            let [digit, out] = c.lookup_pair(own - other - borrow, |x| x & 3, |x| weight * i32::from(x < 0));
+            difference.push(digit);
+            borrow = out;
+        }
+        for (own, digit) in remainder.iter_mut().zip(difference) {
+            *own = match borrow.known() {
+                Some(0) => digit,
+                Some(_) => *own,
+                None => (digit + c.lookup2(*own - digit, borrow, |change, borrow| change * borrow.signum()))
+                    .within(3),
+            };
+        }
+        FITS - borrow
+    }
+
+    /// Starts on `remainder - self`, with a tree of borrows.
     fn trial(&self, c: &mut Circuit<'_>, remainder: &[Block]) -> Trial {
         let top = remainder.len() - 1;
-        let subtrahend = self.digits[..top].iter().chain([&self.tops[top]]);
-        let leaves = remainder.iter().zip(subtrahend).map(|(&r, &d)| Leaf::sign_of(d - r));
-        let mut carries = Carries::new(c, leaves).all_at_once();
+        let leaves = remainder.iter().zip(self.subtrahend(top + 1)).map(|(&r, d)| Leaf::sign_of(d - r));
+        let mut carries = Carries::tree(leaves).all_at_once().with_by_product(|shortfall| -shortfall & 3);
         let borrows = (0..=top).map(|i| carries.carry(c, i, 1)).collect();
-        Trial { borrows, fits: FITS - carries.carry(c, top + 1, FITS) }
+        let fits = FITS - carries.carry(c, top + 1, FITS);
+        Trial { differences: carries.by_products(c), borrows, fits }
     }
 }
 
 struct Trial {
+    /// The difference of each two digits modulo 4, and the borrow that is still to be taken from it.
+    differences: Vec<Block>,
     borrows: Vec<Block>,
     /// [`FITS`] if the multiple is at most the remainder, or else 0.
     fits: Block,
 }
 
-/// Restoring division with one bit of the quotient a step, at three bootstraps for each digit of the remainder.
+/// Restoring division with one bit of the quotient a step, at two bootstraps for each digit of the remainder.
 fn restoring_radix_2(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block]) -> [Vec<Block>; 2] {
     let twice = doubled(c, Number::unsigned(divisor));
     let [once, twice] = Multiple::all(c, [divisor.to_vec(), twice]);
     let (mut quotient, mut remainder) = (dividend.to_vec(), dividend.to_vec());
     for step in (0..dividend.len()).rev() {
-        let [high, low] = [&twice, &once].map(|multiple| {
-            let Trial { borrows, fits } = multiple.trial(c, &remainder[step..]);
-            for (i, digit) in remainder[step..].iter_mut().enumerate() {
-                *digit = select_digit(
-                    c,
-                    fits,
-                    *digit - multiple.digits[i] - borrows[i],
-                    |value| value & 3,
-                    *digit,
-                );
-            }
-            fits
-        });
+        let [high, low] =
+            [&twice, &once].map(|multiple| multiple.subtract_if_it_fits(c, &mut remainder[step..]));
         let high = c.lookup(high, |high| 2 * high / FITS);
         quotient[step] = c.lookup2(high, low, |high, low| high + low / FITS);
     }
-    [quotient, remainder]
+    [quotient, remainder.into_iter().map(|digit| c.refresh(digit)).collect()]
 }
 
 /// Restoring division with two bits a step, against the divisor, its double and its triple at once. The level that
@@ -143,9 +161,8 @@ fn restoring_radix_4(c: &mut Circuit<'_>, dividend: &[Block], divisor: &[Block])
         let fits = [trials[0].fits, trials[1].fits, trials[2].fits, Block::zero()];
         for (i, digit) in remainder[step..].iter_mut().enumerate() {
             let mut sum = masked(c, *digit, fits[0]);
-            let clean = c.refresh(*digit);
-            for (k, (multiple, trial)) in multiples.iter().zip(&trials).enumerate() {
-                let difference = clean - multiple.digits[i] - trial.borrows[i];
+            for (k, trial) in trials.iter().enumerate() {
+                let difference = trial.differences[i] - trial.borrows[i];
                 sum = sum + masked(c, difference, (fits[k + 1] - fits[k] + FITS).within(FITS));
             }
             *digit = sum.within(3);

@@ -102,7 +102,10 @@ fn netlist([inputs, outputs, steps, _]: [usize; 4], words: &[u32]) -> Result<Net
     let input = |&word: &u32| Ok(Input { ty: read_type(word & !CLEAR)?, is_clear: word & CLEAR != 0 });
     let mut checked = collect(steps.len() / STEP, [])?;
     for words in steps.chunks(STEP) {
-        checked.push(Step { input: linear(&words[..LINEAR])?, table: Table::from_words(&words[LINEAR..]) });
+        let Some(table) = Table::from_words(&words[LINEAR..]) else {
+            return malformed("a table's sample is neither 0 nor 1");
+        };
+        checked.push(Step { input: linear(&words[..LINEAR])?, table });
     }
     Ok(Netlist {
         inputs: inputs.iter().map(input).collect::<Result<_>>()?,

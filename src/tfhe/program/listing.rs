@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::Program;
-use super::netlist::{Step, members};
-use crate::tfhe::circuit::Linear;
+use super::netlist::Step;
+use crate::tfhe::circuit::{Linear, members};
 
 struct Sum<'a>(&'a Linear);
 

@@ -3,7 +3,7 @@
 
 use crate::fallible::{collect, reserve};
 use crate::tfhe::Cost;
-use crate::tfhe::circuit::{Block, Circuit, Linear, MAX_WEIGHT, Table};
+use crate::tfhe::circuit::{Block, Circuit, Linear, MAX_WEIGHT, Table, members};
 use crate::tfhe::radix::Type;
 use crate::{Error, Result};
 
@@ -16,11 +16,18 @@ pub(super) struct Input {
     pub is_clear: bool,
 }
 
-/// One bootstrap. The nodes of its input are wires.
+/// One bootstrap, or one result of a [pair](Table::pair). The nodes of its input are wires.
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     pub input: Linear,
     pub table: Table,
+}
+
+impl Step {
+    /// Whether one bootstrap does both this step and the next.
+    pub fn pairs_with(&self, next: &Self) -> bool {
+        Table::is_pair([&self.table, &next.table]) && self.input == next.input
+    }
 }
 
 pub(super) struct Netlist {
@@ -36,11 +43,6 @@ fn residue(linear: &Linear, wire: impl Fn(usize) -> u8) -> u8 {
         .terms()
         .fold(linear.constant, |sum, (node, weight)| sum + weight * i32::from(wire(node as usize)))
         & 31) as u8
-}
-
-/// The members of a set of residues.
-pub(super) fn members(set: u32) -> impl Iterator<Item = u8> {
-    (0..32).filter(move |x| set >> x & 1 == 1)
 }
 
 fn out_of_range() -> Error {
@@ -115,8 +117,14 @@ impl Netlist {
 
     pub fn cost(&self) -> Cost {
         let levels = self.levels();
-        let encrypted = || levels.iter().flatten().filter(|&&level| level > 0);
-        Cost { levels: encrypted().max().map_or(0, |&level| level as usize), bootstraps: encrypted().count() }
+        let levels = &levels[levels.len() - self.steps.len()..];
+        let is_second = |index: usize| index > 0 && self.steps[index - 1].pairs_with(&self.steps[index]);
+        Cost {
+            levels: levels.iter().flatten().max().map_or(0, |&level| level as usize),
+            bootstraps: (0..levels.len())
+                .filter(|&index| levels[index].is_some() && !is_second(index))
+                .count(),
+        }
     }
 
     /// The outputs' digits, from the inputs'.

@@ -77,7 +77,7 @@ fn a_table_costs_what_its_function_needs() {
 #[test]
 fn sha256_meets_its_test_vector() {
     let inputs = [&sha256::initial_state()[..], &sha256::padded(b"abc")].concat();
-    for (plan, levels, bootstraps) in [(Lean, ANY, 26_000), (Shallow, 480, ANY)] {
+    for (plan, levels, bootstraps) in [(Lean, ANY, 22_000), (Shallow, 480, 31_000)] {
         let program = compile(24, plan, |words| {
             sha256::compress(&std::array::from_fn(|i| words[i].clone()), &words[8..])
         });
@@ -95,8 +95,8 @@ fn aes_meets_its_test_vector() {
         assert_within(name, &program, ANY, most);
         assert_eq!(program.simulate((block, aes::round_keys(key))), Ok(expected));
     };
-    check("AES in gates", Lean, 16_000, &aes::substitute_by_gates);
-    check("AES in gates", Shallow, 20_000, &aes::substitute_by_gates);
+    check("AES in gates", Lean, 14_500, &aes::substitute_by_gates);
+    check("AES in gates", Shallow, 17_000, &aes::substitute_by_gates);
     check("AES by `map`", Lean, 31_000, &|x| x.map(|x| table[usize::from(x)]));
 }
 
@@ -164,6 +164,16 @@ fn a_min_and_a_max_of_one_pair_are_one_exchange() {
         let bootstraps = |program: Program| program.cost().bootstraps;
         let both = bootstraps(compile(2, plan, |x: Vec<Fhe<u32>>| [x[0].min(&x[1]), x[1].max(&x[0])]));
         assert!(both < bootstraps(compile(2, plan, |x: Vec<Fhe<u32>>| x[0].min(&x[1]))) + 32);
+    }
+}
+
+/// The two sums differ in their order, their sign and their constant.
+#[test]
+fn two_functions_of_one_small_sum_take_one_bootstrap() {
+    let program = compile(2, Lean, |x: Vec<Fhe<bool>>| [&x[0] & !&x[1], !&x[0] & &x[1]]);
+    assert_within("two gates", &program, 1, 1);
+    for [a, b] in [[false, false], [false, true], [true, false], [true, true]] {
+        assert_eq!(program.simulate([a, b]), Ok([a & !b, !a & b]));
     }
 }
 

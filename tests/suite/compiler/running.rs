@@ -130,6 +130,7 @@ fn a_hand_made_program_that_could_fail_more_often_is_refused() {
         (8, 0x0100, "a term after its last"),
         (13, 1, "between two values"),
         (14, 1, "between two values"),
+        (14, 2 << 16, "neither 0 nor 1"),
         (10, 0x0004_0000, "is not a digit"),
         (21, 0xfe, "an output is noisy"),
         (16, 3, "an output is noisy"),

@@ -33,7 +33,7 @@ fn one_key(params: &Params, seed: u64, device: &Device, batch: usize, rounds: us
     on.write(&mut outputs, 0, &before)?;
     let table = std::array::from_fn(|x| ((x as u32 / 5 + 1) % 4) << 27);
     let job = |row: u32| {
-        (Sum { rows: [row; 5], weights: [5, 0, 0, 0, 0], constant: 0 }, Lookup { table, offset: 0, row })
+        (Sum { rows: [row; 5], weights: [5, 0, 0, 0, 0], constant: 0 }, Lookup::single(table, row))
     };
     let ((sums, lookups), mut total): ((Vec<_>, Vec<_>), _) =
         ((0..batch as u32).map(job).unzip(), Moments::default());

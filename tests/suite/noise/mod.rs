@@ -113,13 +113,18 @@ fn measure(params: Params, bootstrap_range: [f64; 2]) {
 
     // With one key and one table, the error has a small mean, which changes its sign with the table. Half of the tables are
     // negated to cancel that. A rounding that leans one way would not cancel.
-    let table = |row: u32| std::array::from_fn(|i| ((i as i32 * [1, -1][row as usize % 2]) << 27) as u32);
-    let lookups: Vec<_> = (0..bootstraps).map(|row| Lookup { table: table(row), offset: 0, row }).collect();
-    let mut words = vec![0; lookups.len() * LARGE];
-    Bootstrap { lookups }.run(cpu, Some(&key), [&switched], &mut inputs).unwrap();
-    cpu.read(&inputs, 0, &mut words).unwrap();
-    let errors: Vec<_> = words.chunks(LARGE).map(|words| phase(words, large)).collect();
-    check(&format!("{params}, bootstrap"), &errors, formulas.bootstrap, bootstrap_range);
+    let table =
+        |row: u32| std::array::from_fn(|i| (((i % 8) as i32 * [1, -1][row as usize % 2]) << 27) as u32);
+    let lookup = |row| Lookup { table: table(row), offset: 0, rows: [row, bootstraps + row] };
+    let lookups: Vec<_> = (0..bootstraps).map(lookup).collect();
+    let mut results = cpu.alloc(2 * lookups.len(), LARGE).unwrap();
+    let mut words = vec![0; results.rows() * LARGE];
+    Bootstrap { lookups }.run(cpu, Some(&key), [&switched], &mut results).unwrap();
+    cpu.read(&results, 0, &mut words).unwrap();
+    for (sample, words) in words.chunks(words.len() / 2).enumerate() {
+        let errors: Vec<_> = words.chunks(LARGE).map(|words| phase(words, large)).collect();
+        check(&format!("{params}, bootstrap, sample {sample}"), &errors, formulas.bootstrap, bootstrap_range);
+    }
 }
 
 #[test]

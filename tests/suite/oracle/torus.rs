@@ -58,7 +58,7 @@ pub fn keyswitch(key: &HostKey, from: &[u32]) -> Vec<u32> {
     to
 }
 
-pub fn bootstrap(key: &HostKey, from: &[u32], lookup: &Lookup) -> Vec<u32> {
+pub fn bootstrap(key: &HostKey, from: &[u32], lookup: &Lookup, sample: usize) -> Vec<u32> {
     const STEP: f64 = (1 << 20) as f64;
     let nearest = |word: f64| (word / STEP + 0.5).floor();
     let (kind, (mask, body)) = (key.shape().kind, from.split_at(from.len() - 1));
@@ -91,6 +91,7 @@ pub fn bootstrap(key: &HostKey, from: &[u32], lookup: &Lookup) -> Vec<u32> {
             }
         }
     }
+    let acc = acc.map(|p| rotated(&p, -((sample * N / 2) as i64)));
     let words = (0..N)
         .map(|j| rotated(&acc[0], j as i64)[0])
         .chain([acc[1][0].wrapping_add(u64::from(lookup.offset) << 32)]);

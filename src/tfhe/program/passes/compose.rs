@@ -6,8 +6,8 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-use crate::tfhe::circuit::{Linear, Table};
-use crate::tfhe::program::netlist::{Netlist, Step, members};
+use crate::tfhe::circuit::{Linear, Table, members};
+use crate::tfhe::program::netlist::{Netlist, Step};
 
 /// One bootstrap in place of two in a row, if a table can do that.
 fn after(inner: &Step, weight: i32, outer: &Step) -> Option<Step> {

@@ -9,6 +9,7 @@ mod dag;
 mod flow;
 mod lower;
 mod network;
+mod pair;
 mod recipe;
 mod unique;
 mod wiring;
@@ -42,5 +43,5 @@ pub(super) fn compile(tape: &[Node], inputs: &[Input], outputs: &[Id], plan: Pla
     netlist.verify().map_err(|cause| Error::operand("compile", cause))?;
     drop((dag, logic, cover));
     checkpoint(4, PASSES)?;
-    Ok(compose::composed(netlist))
+    Ok(pair::paired(compose::composed(netlist)))
 }
