@@ -1,5 +1,5 @@
-// The steps of a programmable bootstrap (Chillotti, Gama, Georgieva and Izabachene, "TFHE") that surround its blind rotation:
-// the modulus switch, the initial accumulator, and sample extraction. `docs/arithmetic.md` defines each to the bit.
+// The steps of a programmable bootstrap (Chillotti, Gama, Georgieva and Izabachene, "TFHE") that precede its blind rotation:
+// the modulus switch and the initial accumulator. `docs/arithmetic.md` defines each to the bit.
 //
 // The accumulator is a GLWE ciphertext of two polynomials. Polynomial 0 is its mask, and polynomial 1 its body.
 
@@ -63,16 +63,4 @@ INLINE uint initial_coefficient(global const Lookup *lookup, uint body, int poly
   const uint input = table_index(j, body);
   const uint word = polynomial ? lookup->table[input % 16] : 0;
   return input & 16 ? -word : word;
-}
-
-// Sample extraction, for coefficient j of one polynomial of the final accumulator. From its mask A and body B, the sample at
-// coefficient h is the LWE ciphertext (A[h], ..., A[0], -A[N - 1], ..., -A[h + 1], B[h] + offset).
-INLINE void sample_extract(global const Lookup *lookup, int polynomial, int j, uint word, global uint *to) {
-  UNROLL for (int sample = 0; sample < 2; sample++) {
-    const int h = sample * N / 2;
-    if (lookup->rows[sample] == UNUSED) continue;
-    global uint *row = to + (size_t)lookup->rows[sample] * LARGE;
-    if (polynomial == 0) row[(N + h - j) % N] = j > h ? -word : word;
-    else if (j == h) row[N] = word + lookup->offset;
-  }
 }

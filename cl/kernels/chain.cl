@@ -17,11 +17,9 @@ INLINE void take_digits(double2 *z) {
   UNROLL for (int e = 0; e < HELD; e++) z[e] = (double2)(torus_digit(z[e].x), torus_digit(z[e].y));
 }
 
-// Rounds the final accumulator to 32-bit torus values, and extracts the result from it.
+// Rounds the final accumulator to 32-bit torus values, and extracts the results from it.
 INLINE void end_chain(const double2 *z, global const Lookup *lookup, global uint *to) {
-  const int item = own_item(), polynomial = own_polynomial();
-  UNROLL for (int e = 0; e < HELD; e++) {
-    sample_extract(lookup, polynomial, item + e * ITEMS, to_torus32(z[e].x), to);
-    sample_extract(lookup, polynomial, item + e * ITEMS + POINTS, to_torus32(z[e].y), to);
-  }
+  uint words[2 * HELD];
+  UNROLL for (int e = 0; e < HELD; e++) words[e] = to_torus32(z[e].x), words[HELD + e] = to_torus32(z[e].y);
+  sample_extract(lookup, own_polynomial(), own_item(), words, to);
 }

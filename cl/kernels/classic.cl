@@ -74,6 +74,5 @@ void classic(global const uint *restrict from, global const Lookup *restrict loo
     }
     if (!STAGED) SYNC();
   }
-  UNROLL for (int e = 0; e < 2 * HELD; e++)
-    sample_extract(lookups + ciphertext, polynomial, item + e * ITEMS, acc[e], to);
+  sample_extract(lookups + ciphertext, polynomial, item, acc, to);
 }

@@ -63,26 +63,38 @@ impl Program {
             Self::TensorKeyswitch(_) => sources!("keyswitch", "keyswitch_nvidia"),
             Self::Packing => sources!("packing"),
             Self::Rotation(Kind::Classic, _) => {
-                sources!("complex", "accumulator", "fft", "product", "classic")
+                sources!("complex", "accumulator", "fft", "extraction", "product", "classic")
             }
             Self::Rotation(Kind::MultiBit, _) => {
-                sources!("complex", "accumulator", "fft", "product", "chain", "bundle", "multi_bit")
+                sources!(
+                    "complex",
+                    "accumulator",
+                    "fft",
+                    "extraction",
+                    "product",
+                    "chain",
+                    "bundle",
+                    "multi_bit"
+                )
             }
             Self::Staged(Kind::Classic, _) => {
-                sources!("complex", "accumulator", "fft", "product_hopper", "classic")
+                sources!("complex", "accumulator", "fft", "extraction", "product_hopper", "classic")
             }
             Self::Staged(Kind::MultiBit, _) => {
                 sources!(
                     "complex",
                     "accumulator",
                     "fft",
+                    "extraction",
                     "product_hopper",
                     "chain",
                     "bundle_hopper",
                     "multi_bit_hopper"
                 )
             }
-            Self::Rescue => sources!("complex", "accumulator", "fft", "product", "chain", "rescue"),
+            Self::Rescue => {
+                sources!("complex", "accumulator", "fft", "extraction", "product", "chain", "rescue")
+            }
             Self::Speed => sources!("speed"),
             Self::Rns(..) => sources!("modulus", "butterflies", "ntt", "sum", "conversion"),
             Self::TensorConvert => sources!("modulus", "conversion_nvidia"),

@@ -15,8 +15,7 @@ use crate::samples::{assert_alike, every_kernel, keyed, run, samples_of};
 use crate::shim::{Shim, with_cold_shim, with_planted, with_shim};
 
 /// Spoils the last step of every blind rotation.
-const WRONG_BOOTSTRAP: [&str; 2] =
-    ["row[N] = word + lookup->offset", "row[N] = word + lookup->offset + (1u << 27)"];
+const WRONG_BOOTSTRAP: [&str; 2] = ["words[h / ITEMS] + offset", "words[h / ITEMS] + offset + (1u << 27)"];
 
 fn xor(device: &Device) -> Result<u8> {
     let client = ClientKey::insecure_from_seed(&insecure_smallest(&Params::CLASSIC), 1);
