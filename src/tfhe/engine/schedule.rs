@@ -261,12 +261,19 @@ fn levels(tasks: &mut [Task], width: Width) -> Vec<Vec<usize>> {
     for (i, task) in tasks.iter().enumerate().filter(|(_, task)| task.leads > 0) {
         latest[depth - 1 - task.height as usize].push(i);
     }
+    // The soonest level of each task. It rules out most candidates for an idle lane without a look at their producers.
+    let mut soonest: Vec<u32> = Vec::with_capacity(tasks.len());
+    for task in &*tasks {
+        soonest.push(1 + task.producers().map(|producer| soonest[producer]).max().unwrap_or(0));
+    }
     for number in 1..=depth {
         let (earlier, later) = latest.split_at_mut(number);
         let level = &mut earlier[number - 1];
         level.retain(|&i| tasks[i].level == 0);
         let ready = |&i: &usize| {
-            tasks[i].level == 0 && tasks[i].producers().all(|producer| tasks[producer].level != 0)
+            soonest[i] as usize <= number
+                && tasks[i].level == 0
+                && tasks[i].producers().all(|producer| tasks[producer].level != 0)
         };
         // Looking only a little way ahead keeps the time linear.
         let candidates = later.iter().flatten().copied().take(16 * width.lanes + 64);
