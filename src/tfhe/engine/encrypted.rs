@@ -12,7 +12,7 @@ use lockstep_reference::{Backend, Fault, Kernel, Rows, Source, Tables};
 use rustc_hash::FxHashSet;
 
 use super::lists::no_packing_key;
-use super::machine::{Glwes, Job, Machine, copies};
+use super::machine::{Glwes, Job, Machine, TILE, copies};
 use crate::fallible::{push, zeros};
 use crate::tfhe::PackingKey;
 use crate::tfhe::circuit::{Graph, Slot, Table};
@@ -171,10 +171,10 @@ impl Machine for Encrypted {
         self.backend.lanes()
     }
 
-    /// Half of a large device makes the bundles for a narrow multi-bit level, sixteen at a time.
+    /// The idle lanes of a large device make the bundles for a multi-bit level. They keep up with three eighths of all lanes.
     fn narrow(&self) -> usize {
-        match self.lanes() / 32 * 16 {
-            half @ 1.. if self.kind == Kind::MultiBit => half,
+        match self.lanes() * 3 / 8 / TILE * TILE {
+            narrow @ 1.. if self.kind == Kind::MultiBit => narrow,
             _ => self.lanes(),
         }
     }

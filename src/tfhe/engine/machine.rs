@@ -25,6 +25,9 @@ pub(super) struct Glwes {
     pub jobs: Vec<ExtractJob>,
 }
 
+/// A GPU makes the bundles of this many multi-bit bootstraps together.
+pub(super) const TILE: usize = 16;
+
 /// How many bootstraps a machine runs side by side.
 #[derive(Clone, Copy)]
 pub(super) struct Width {
@@ -34,13 +37,17 @@ pub(super) struct Width {
 }
 
 impl Width {
-    /// How many more bootstraps a level of this length can take for nearly nothing.
-    pub fn idle(self, length: usize) -> usize {
-        match length % self.lanes {
-            0 => 0,
-            last if last <= self.narrow => self.narrow - last,
-            last => self.lanes - last,
+    /// How many of `ready` more bootstraps a level of this length can take for nearly nothing.
+    ///
+    /// Past `narrow`, each [`TILE`] of bootstraps adds to the time. But a full wave takes the least time for each, so one that is
+    /// over half full is filled if it can be.
+    pub fn idle(self, length: usize, ready: usize) -> usize {
+        let last = length % self.lanes;
+        let room = length.next_multiple_of(self.lanes) - length;
+        if last > self.lanes / 2 && ready >= room {
+            return room;
         }
+        (last.next_multiple_of(TILE).max(self.narrow) - last).min(room).min(ready)
     }
 }
 

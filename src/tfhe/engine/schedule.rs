@@ -277,8 +277,9 @@ fn levels(tasks: &mut [Task], width: Width) -> Vec<Vec<usize>> {
         };
         // Looking only a little way ahead keeps the time linear.
         let candidates = later.iter().flatten().copied().take(16 * width.lanes + 64);
-        let idle = width.idle(level.len());
-        level.extend(candidates.filter(ready).take(idle));
+        let due = level.len();
+        level.extend(candidates.filter(ready).take(width.idle(due, usize::MAX)));
+        level.truncate(due + width.idle(due, level.len() - due));
         level.iter().for_each(|&i| led_by(tasks, i).for_each(|task| tasks[task].level = number as u32));
     }
     latest
