@@ -21,7 +21,7 @@ const WORK_A_WORD: Duration = Duration::from_nanos(30);
 /// The journal may grow by this many words, plus twice the size of the buffers whose contents matter.
 const SPARE_WORDS: usize = 1 << 25;
 /// About the most words that describe one job of a call.
-const WORDS_IN_JOB: usize = 18;
+const WORDS_IN_JOB: usize = size_of::<lockstep_reference::tfhe::Lookup>() / 4;
 
 type Id = u64;
 

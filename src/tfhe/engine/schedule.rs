@@ -168,11 +168,14 @@ impl Schedule {
                 let input = sum(graph, input, |term| {
                     producers[term].map_or(0, |producer| tasks[producer as usize].slot)
                 });
-                let mut lookup = table.lookup(*slot);
-                if *leads == 2 {
-                    lookup.rows[1] = tasks[i + 1].slot;
+                let mut job = Job { input, lookup: table.lookup(*slot), reachable: table.reachable };
+                if *leads == 2
+                    && let State::Pending { table, .. } = &graph.node(tasks[i + 1].node).state
+                {
+                    job.lookup.rows[1] = tasks[i + 1].slot;
+                    job.reachable &= table.reachable;
                 }
-                Some(Job { input, lookup, reachable: table.reachable })
+                Some(job)
             };
             let mut jobs = Vec::with_capacity(batch.len());
             jobs.extend(batch.iter().filter_map(job));

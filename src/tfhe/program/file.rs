@@ -53,7 +53,7 @@ impl Stored for Program {
 
     fn decode(mut head: Head<'_>) -> Result<Packed<Self>> {
         let names =
-            ["number of inputs", "number of outputs", "number of bootstraps", "number of digits of outputs"];
+            ["number of inputs", "number of outputs", "number of steps", "number of digits of outputs"];
         let [inputs, outputs, steps, digits] = names.map(|name| head.fields.number(name, MAX_WIRES));
         let counts = [inputs?, outputs?, steps?, digits?];
         // A program without arrays has no field for them.

@@ -28,7 +28,7 @@ impl Display for Sum<'_> {
     }
 }
 
-/// The inputs, each bootstrap with its level and its table, and the outputs. A value is its two-bit digits, lowest first, and
+/// The inputs, each result of a bootstrap with its level and its table, and the outputs. A value is its two-bit digits, lowest first, and
 /// all arithmetic is modulo 32.
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,4 @@
-//! A compiled program: a list of bootstraps on numbered *wires*. The inputs' digits are the first wires, and each bootstrap
+//! A compiled program: a list of [`Step`]s on numbered *wires*. The inputs' digits are the first wires, and each step
 //! makes the next one. A wire's value is a residue modulo 32, as a block's is.
 
 use crate::fallible::{collect, reserve};

@@ -97,7 +97,7 @@ impl Transcipher {
 
     /// The little-endian integers in some encrypted data, which starts `offset` bytes into the stream of this initial value.
     ///
-    /// Every 16 bytes take about 15,000 bootstraps. The last kilobyte is only recorded, and any before it are computed here.
+    /// Every 16 bytes take about 14,000 bootstraps. The last kilobyte is only recorded, and any before it are computed here.
     pub fn decrypt<T: Integer>(&self, iv: &[u8; BLOCK], offset: u64, data: &[u8]) -> Result<Vec<Fhe<T>>> {
         Ok(self
             .decrypt_dynamic(T::TYPE, iv, offset, data)?

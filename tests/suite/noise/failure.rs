@@ -31,9 +31,13 @@ fn one_key(params: &Params, seed: u64, device: &Device, batch: usize, rounds: us
     let fresh = |i: usize| encrypt(&client, ty("u2"), [i as u8 % 4]).words.into_iter().map(narrow);
     let (mut before, mut after): (Vec<_>, _) = ((0..batch).flat_map(fresh).collect(), vec![0; batch * width]);
     on.write(&mut outputs, 0, &before)?;
-    let table = std::array::from_fn(|x| ((x as u32 / 5 + 1) % 4) << 27);
+    let table: [u32; 16] = std::array::from_fn(|x| ((x as u32 / 5 + 1) % 4) << 27);
+    // Every other result is the second sample of its blind rotation, which reads the table 8 entries on.
+    let moved = std::array::from_fn(|x| if x < 8 { table[x + 8].wrapping_neg() } else { table[x - 8] });
     let job = |row: u32| {
-        (Sum { rows: [row; 5], weights: [5, 0, 0, 0, 0], constant: 0 }, Lookup::single(table, row))
+        let second = Lookup { table: moved, offset: 0, rows: [Lookup::UNUSED, row] };
+        let lookup = if row.is_multiple_of(2) { Lookup::single(table, row) } else { second };
+        (Sum { rows: [row; 5], weights: [5, 0, 0, 0, 0], constant: 0 }, lookup)
     };
     let ((sums, lookups), mut total): ((Vec<_>, Vec<_>), _) =
         ((0..batch as u32).map(job).unzip(), Moments::default());

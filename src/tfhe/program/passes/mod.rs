@@ -43,5 +43,5 @@ pub(super) fn compile(tape: &[Node], inputs: &[Input], outputs: &[Id], plan: Pla
     netlist.verify().map_err(|cause| Error::operand("compile", cause))?;
     drop((dag, logic, cover));
     checkpoint(4, PASSES)?;
-    Ok(pair::paired(compose::composed(netlist)))
+    pair::paired(compose::composed(netlist))
 }

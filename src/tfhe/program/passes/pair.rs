@@ -4,8 +4,13 @@
 use lockstep_reference::tfhe::TERMS;
 use rustc_hash::FxHashMap;
 
+use crate::Result;
+use crate::fallible::check_room;
 use crate::tfhe::circuit::{Linear, SECOND, Table, members};
 use crate::tfhe::program::netlist::{Netlist, Step};
+
+/// A bound on the bytes that the pass takes for each step. Its hash map takes the most, while it grows.
+const BYTES_PER_STEP: usize = 192;
 
 /// A sum's terms in order, with the first weight positive; and the sign that made it so.
 fn normalised(input: &Linear) -> ([(u32, i32); TERMS], i32) {
@@ -27,7 +32,8 @@ fn pair(first: &Step, second: &Step) -> Option<[Table; 2]> {
     Table::pair([first.table, table])
 }
 
-pub(super) fn paired(mut netlist: Netlist) -> Netlist {
+pub(super) fn paired(mut netlist: Netlist) -> Result<Netlist> {
+    check_room::<[u8; BYTES_PER_STEP]>(netlist.steps.len())?;
     let (first, Netlist { steps, digits, .. }) = (netlist.input_wires().count(), &mut netlist);
     // For each sum, the latest step that has no partner yet. For each step that leads a pair, its partner.
     let mut waiting = FxHashMap::default();
@@ -48,6 +54,7 @@ pub(super) fn paired(mut netlist: Netlist) -> Netlist {
             partners[earlier] = Some(index);
         }
     }
+    drop(waiting);
 
     // Each partner moves up to follow its leader, where all that it reads is ready too.
     let mut wires: Vec<_> = (0..first as u32).map(Some).chain(steps.iter().map(|_| None)).collect();
@@ -63,5 +70,5 @@ pub(super) fn paired(mut netlist: Netlist) -> Netlist {
     }
     *steps = ordered;
     digits.iter_mut().for_each(|digit| *digit = renamed(digit, &wires));
-    netlist
+    Ok(netlist)
 }
