@@ -60,7 +60,7 @@ def map_leaves(change: Callable[[Any], object], nest: object) -> Any:
 
 
 def refuse_kind(call: str, wanted: str, value: object) -> NoReturn:
-    kind = getattr(value, "_KIND", None) or type(value).__name__
+    kind = getattr(value, "_KIND", None) or getattr(value, "_NAME", None) or type(value).__name__
     raise UnsupportedError(f"`{call}` takes {wanted}, and this is a {kind}")
 
 

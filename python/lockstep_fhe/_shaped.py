@@ -138,7 +138,8 @@ class Shaped(Encrypted):
     def __getattr__(self, name: str) -> Any:
         """NumPy's other methods are those of its functions, or errors that name what is lacking."""
         if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
-            raise AttributeError(f"a {self._NAME} has no attribute {name!r}")
+            advice = "; give it to the evaluator's `compute` first" if name in ("save", "to_bytes", "digest") else ""
+            raise AttributeError(f"a {self._NAME} has no attribute {name!r}{advice}")
         if name == "sort":
             raise UnsupportedError(f"a {self._NAME} cannot be sorted in place; write `a = numpy.sort(a)`")
         if name in ("conj", "conjugate"):

@@ -1,5 +1,6 @@
 //! Files and bytes, for everything that is `Stored`. A kind is named as its Python class is.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use lockstep_fhe::files::Reader;
@@ -75,7 +76,13 @@ kinds! {
 functions! { register;
     fn to_bytes(item: Item) -> Bytes { Bytes(item.to_bytes()?) }
 
-    fn save(item: Item, path: PathBuf, replace: bool) -> () { item.save(path, replace)? }
+    fn save(item: Item, path: PathBuf, replace: bool) -> () {
+        let mut outcome = item.save(path, replace);
+        if let Err(Error::Io { kind: ErrorKind::AlreadyExists, cause, .. }) = &mut outcome {
+            cause.push_str("; choose another name, or pass `replace=True`");
+        }
+        outcome?
+    }
 
     fn from_bytes(data: PyBackedBytes, kind: Option<String>, memory_limit: Option<u64>) -> (&'static str, Handle) {
         read(Reader::from_bytes(&data)?, kind, memory_limit)?

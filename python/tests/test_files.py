@@ -33,7 +33,7 @@ def test_a_repr_depends_on_no_secret(client, server):
     assert repr(server.load(client.encrypt(77))) == "tfhe.Array(shape=(), dtype=int64)"
 
 
-def test_bad_files_are_refused_by_name(client, tmp_path):
+def test_bad_files_are_refused_by_name(client, server, tmp_path):
     data, path = client.encrypt([1]).to_bytes(), tmp_path / "ключ"
     client.save(path)
     assert lockstep_fhe.inspect(path).kind == "TFHE client key" and path.stat().st_mode & 0o077 == 0
@@ -43,7 +43,8 @@ def test_bad_files_are_refused_by_name(client, tmp_path):
         (lambda: ckks.EncryptedArray.from_bytes(data), FormatError, "a TFHE array, not a CKKS array"),
         (lambda: Stored.from_bytes(client.server_key().to_bytes(), memory_limit=1000), FormatError, "limit"),
         (lambda: tfhe.ClientKey.open(tmp_path / "none"), FileNotFoundError, "none"),
-        (lambda: client.encrypt(1).save(path), (FileError, lockstep_fhe.InvalidError), "ключ"),
+        (lambda: client.encrypt(1).save(path), FileError, "ключ.*pass `replace=True`"),
+        (lambda: server.load(client.encrypt(1)).save, AttributeError, "`compute` first"),
     ]:
         with pytest.raises(kind, match=cause):
             mistake()

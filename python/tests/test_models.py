@@ -239,6 +239,7 @@ def test_the_commands_take_a_model_from_its_file_to_its_labels(lockstep):
     assert "linear" in lockstep("compile iris.onnx --calibration x.npy --out program --spec spec")
     assert Path("program").read_bytes() == ckks.compile(proto, samples).to_bytes()
     lockstep("keygen --spec spec --client client --server server")
+    assert "keygen --spec" in lockstep("encrypt x.npy --key server --out samples", status=1)
     lockstep("encrypt x.npy --key client --out samples")
     lockstep("run program samples --key server --out results")
     lockstep("decrypt results --key client --out labels.npy --out shares.npy")

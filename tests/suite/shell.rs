@@ -86,8 +86,8 @@ fn keygen_streams_ckks_keys_that_a_program_can_use() {
     }
     let (flags, bootstrapping) = size(("", None), ("--bootstrapping 4 --few-keys", Some(4.0)));
     let made = folder.run(format!("{keygen} --public p --ckks --depth 2 --rotations -1,2 {flags}").trim());
-    let megabytes = folder.read("s").len().div_ceil(1_000_000);
-    assert!(made.ok && made.err.contains(&format!("takes {megabytes} MB as a file")), "{}", made.err);
+    let megabytes = folder.read("s").len() as f64 / 1e6;
+    assert!(made.ok && made.err.contains(&format!("takes {megabytes:.1} MB as a file")), "{}", made.err);
 
     let (client, public) = (
         ClientKey::from_bytes(&folder.read("c")).unwrap(),

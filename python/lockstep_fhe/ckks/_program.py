@@ -103,7 +103,10 @@ class ProgramKey(Stored, kind="ckks.ProgramKey"):
         return EncryptedBatch._of(native.encrypt_batch(self, to_native(samples)))
 
     def decrypt(self, results: EncryptedBatch) -> Any:
-        """Gives the model's output, or a tuple of its outputs, with a row for each sample."""
+        """Gives the model's output, or a tuple of its outputs, with a row for each sample.
+
+        Never show the server a result, or that decryption failed: the noise gives the secret key away.
+        """
         return self.spec._results(native.decrypt_batch(self, results))
 
     def _describe(self) -> str:
@@ -164,7 +167,7 @@ def compile(
     if hasattr(model, "SerializeToString"):
         return Program._of(native.compile_bytes(compiler, model.SerializeToString(), samples))
     if not callable(model):
-        refuse_kind("compile", "an ONNX file's path, a ModelProto or a function of arrays", model)
+        refuse_kind("compile", "an ONNX file's path, a ModelProto (as from `skl2onnx.to_onnx`) or a function of arrays", model)
 
     def record(described: tuple[Handle, list[int], int | None]) -> list[Array]:
         inputs = Array._described(described)

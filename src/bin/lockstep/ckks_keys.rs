@@ -82,8 +82,10 @@ impl Choice {
 /// A server key may take gigabytes, so this says how large it will be, and writes it as it is made.
 pub fn add_server_key(saving: &mut Saving, key: &ClientKey, rotations: &[Rotation], path: &Path) -> Outcome {
     let size = key.params().server_key_size(rotations);
-    let [file, memory] = [size.file_bytes, size.memory_bytes].map(|bytes| bytes.div_ceil(1_000_000));
-    terminal::note(format_args!("note: the server key takes {file} MB as a file, and {memory} MB in memory"));
+    let [file, memory] = [size.file_bytes, size.memory_bytes].map(|bytes| bytes as f64 / 1e6);
+    terminal::note(format_args!(
+        "note: the server key takes {file:.1} MB as a file, and {memory:.1} MB in memory"
+    ));
     let bar = Bar::new("making keys");
     Ok(key.add_server_key(saving.transaction(), rotations, path, move |progress| bar.show(progress))?)
 }

@@ -1,10 +1,10 @@
 //! `lockstep eval`: one operation on files, with no secret key.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use lockstep_fhe::tfhe::dynamic::{Dynamic, Operation, Role, Type};
-use lockstep_fhe::tfhe::{Ciphertext, Plan};
+use lockstep_fhe::tfhe::{Ciphertext, List, Plan};
 
 use crate::expression::{self, Operand};
 use crate::serving::{Input, Serving, constant, reader};
@@ -35,12 +35,21 @@ pub fn help() -> String {
     )
 }
 
+fn ciphertext(path: &Path) -> Outcome<Ciphertext<Dynamic>> {
+    let file = reader(path)?;
+    if file.holds::<List>() {
+        return fail(format!(
+            "{}: this is a TFHE list, not a TFHE ciphertext; take its values out with `lockstep unpack`",
+            path.display()
+        ));
+    }
+    Ok(file.read()?)
+}
+
 /// The operands, and the type of those that are values.
 fn inputs(operation: Operation, words: &[PathBuf]) -> Outcome<(Type, Vec<Input<'_>>)> {
     let roles: Vec<_> = operation.roles_of(words.len())?.collect();
-    let files = words.iter().map(|word| {
-        constant(word).is_none().then(|| Ok(reader(word)?.read::<Ciphertext<Dynamic>>()?)).transpose()
-    });
+    let files = words.iter().map(|word| constant(word).is_none().then(|| ciphertext(word)).transpose());
     let files = files.collect::<Outcome<Vec<_>>>()?;
     let own_type = |i: usize| files[i].as_ref().map(|file| file.ty()).or_else(|| constant(&words[i])?.1);
     let of_values = (0..words.len()).filter(|&i| roles[i] == Role::Value).find_map(own_type);

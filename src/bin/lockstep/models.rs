@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use clap::Args;
 use lockstep_fhe::ckks::{ClientSpec, EncryptedBatch, Evaluator, Program, ProgramKey, ServerKey};
+use lockstep_fhe::files::Reader;
 use lockstep_fhe::onnx::Model;
 use lockstep_fhe::{Stored, watch};
 use serde_json::{Map, Value, json};
@@ -106,7 +107,16 @@ pub fn keygen(mut saving: Saving, spec: &Path, seed: Option<u64>, [client, serve
 pub fn encrypt(samples: &Path, key: &Path, out: &Path) -> Outcome {
     let mut saving = Saving::new(None);
     saving.check::<EncryptedBatch>(out)?;
-    let (key, clear) = (ProgramKey::open(key)?, npy::read(samples)?);
+    let file = Reader::open(key)?;
+    if !file.holds::<ProgramKey>() {
+        return fail(format!(
+            "{}: this is a {}, but samples need a model's key; make one with `lockstep keygen --spec`",
+            key.display(),
+            file.kind()
+        ));
+    }
+    let key: ProgramKey = file.read()?;
+    let clear = npy::read(samples)?;
     saving
         .finish([Output::new(&with_bar("encrypting", || key.encrypt(&clear)).map_err(about(samples))?, out)])
 }

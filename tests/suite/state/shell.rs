@@ -96,7 +96,10 @@ fn lists_are_made_packed_unpacked_and_run() {
         &format!("run program b a clear:1 {KEYS} --pack --out never"),
         "input 0, b: it is bool, but must be i8",
     );
-    folder.refuses(&format!("eval neg a {KEYS} --out never"), "a TFHE list, not a TFHE ciphertext");
+    folder.refuses(
+        &format!("eval neg a {KEYS} --out never"),
+        "not a TFHE ciphertext; take its values out with `lockstep unpack`",
+    );
     folder.refuses("encrypt u8 1 2 --key client --out never", "pass --list");
     folder.refuses("encrypt u8 1 256 --list --key client --out never", "does not fit u8");
     folder.refuses("encrypt u8 1 --key client --out packing", "choose another name");
