@@ -1,6 +1,7 @@
 """Quick keys, and seeded property tests. `LOCKSTEP_SLOW=1` tries many more examples."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and the tests that send it would then run until memory ran out.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
