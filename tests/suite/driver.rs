@@ -9,7 +9,7 @@ use lockstep_fhe::unstable::insecure_smallest;
 use lockstep_fhe::{Device, Error, Result, ckks};
 
 use crate::common::Numbers;
-use crate::shim::{Shim, with_cold_shim, with_portable_shim, with_shim};
+use crate::shim::{Shim, with_cold_shim, with_shim};
 
 const SETUP: i64 = 1;
 const WORK: i64 = 2;
@@ -111,10 +111,9 @@ fn under_auto_a_lost_gpu_is_logged_and_the_cpu_finishes() {
     assert!(printed.matches("is lost, so the CPU takes over: OpenCL could not").count() >= 3, "{printed}");
 }
 
-/// Hopper's kernel needs a ring of 35 MB for a batch of any size.
 #[test]
 fn batches_shrink_when_memory_is_short() {
-    with_portable_shim(|shim| {
+    with_shim(|shim| {
         let (client, device) =
             (ClientKey::generate(&insecure_smallest(&Params::MULTI_BIT)), Device::open("opencl").unwrap());
         let server = Evaluator::new(&client.server_key(), &device).unwrap();

@@ -44,12 +44,7 @@ pub fn with_shim(test: fn(&Shim)) -> String {
     run(test, |_| ())
 }
 
-/// The same with the portable kernels, even on a GPU that has its own.
-pub fn with_portable_shim(test: fn(&Shim)) -> String {
-    run(test, |command| _ = command.env("LOCKSTEP_PORTABLE", "1"))
-}
-
-/// [`with_shim`], with an empty cache.
+/// The same with an empty cache.
 pub fn with_cold_shim(test: fn(&Shim)) -> String {
     with_planted([""; 2], test)
 }
